@@ -1,0 +1,1 @@
+"""The search spaces that `sweeper launch` knows by name."""
