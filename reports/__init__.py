@@ -1,0 +1,19 @@
+"""Run folders in; winners, intervals and one offline HTML report out."""
+
+from reports.choices import Choice, choose, regime_names, winners
+from reports.files import write_csv
+from reports.page import write_report
+from reports.run import FORMAT_VERSION, Run, RunError, load_run
+
+__all__ = [
+    "FORMAT_VERSION",
+    "Choice",
+    "Run",
+    "RunError",
+    "choose",
+    "load_run",
+    "regime_names",
+    "winners",
+    "write_csv",
+    "write_report",
+]

@@ -1,0 +1,107 @@
+"""What to use: the winner for a backbone and a regime."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from reports.cells import decision_table
+from reports.grid import ALL
+from reports.run import Run, RunError
+from reports.scores import Board
+from reports.stats import discoveries, first_best, paired, pick, winners_luck
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A winner on validation, quoted on test. Accuracies and gains are fractions, averaged over seeds.
+
+    `layer` is None for denoiser `none`. `gain_low` and `gain_high` are None with one seed. `recovered` is
+    None without a clean cell or a loss to recover. `verdict` is clear, layer_tie, tie or untested.
+    """
+
+    backbone: str
+    trial: int
+    denoiser: str
+    layer: int | None
+    edge_repair: str
+    val_accuracy: float
+    test_accuracy: float
+    baseline_accuracy: float
+    gain: float
+    gain_low: float | None
+    gain_high: float | None
+    recovered: float | None
+    verdict: str
+    seeds: int
+
+
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    """Per regime, the index of the best backbone and of the next, and whether the lead is clear."""
+
+    best: np.ndarray
+    second: np.ndarray
+    clear: np.ndarray
+    tested: bool
+
+
+def regime_names(run: Run) -> list[str]:
+    """The regimes that the run's grid reaches, each `<feature kind>-<edge kind>-<low|medium|high>`."""
+    return [regime.name for regime in run.scores.grid.regimes[1:]]
+
+
+def winners(run: Run) -> list[Choice]:
+    """Each backbone's winner over all cells; empty until there is something to compare."""
+    return [regime_choices(board)[0] for board in run.scores.boards.values()]
+
+
+def choose(run: Run, backbone: str | None = None, regime: str | None = None) -> Choice:
+    """The winner over all cells or in one regime, for one backbone or among all of them."""
+    boards = list(run.scores.boards.values())
+    if not boards:
+        raise RunError(f"{run.folder} has no finished results to choose from")
+    index = _find("regime", ALL if regime is None else regime, [ALL, *regime_names(run)])
+    if backbone is None:
+        board = boards[rank_backbones(boards).best[index]]
+    else:
+        board = boards[_find("backbone", backbone, list(run.scores.boards))]
+    return regime_choices(board)[index]
+
+
+def regime_choices(board: Board) -> list[Choice]:
+    def plain(value: Any) -> Any:
+        return None if pd.isna(value) else value
+
+    rows = decision_table(board, board.per_regime).to_dict("records")
+    return [Choice(*(plain(row[field.name]) for field in fields(Choice))) for row in rows]
+
+
+def rank_backbones(boards: list[Board]) -> Ranking:
+    """Compare the backbones' winners on the seeds that they share, or on their own means if there is none."""
+    shared = sorted(set.intersection(*(set(board.seeds) for board in boards)))
+
+    def on_shared(board: Board, values_CSR: np.ndarray) -> np.ndarray:
+        if not shared:
+            return values_CSR.mean(axis=1, keepdims=True)
+        return values_CSR[:, np.isin(board.seeds, shared)]
+
+    val_BSR = np.stack([pick(on_shared(b, b.val_CSR), b.per_regime.winner) for b in boards])
+    test_BSR = np.stack([pick(on_shared(b, b.test_CSR), b.per_regime.winner) for b in boards])
+    val_BR = val_BSR.mean(axis=1)
+    best = first_best(val_BR)
+    second = first_best(np.where(np.arange(len(boards))[:, None] == best, -1, val_BR))
+    own_luck = np.array([boards[index].per_regime.luck[regime] for regime, index in enumerate(best)])
+    luck = own_luck + winners_luck(val_BSR, test_BSR, best)
+    lead = paired(pick(test_BSR, best) - pick(test_BSR, second), boards[0].test_nodes, luck)
+    return Ranking(best, second, discoveries(lead.p), tested=len(shared) > 1)
+
+
+def _find(what: str, name: str, known: list[str]) -> int:
+    if name in known:
+        return known.index(name)
+    alike = [index for index, other in enumerate(known) if other.casefold() == name.strip().casefold()]
+    if len(alike) != 1:
+        raise RunError(f"This run has no results for {what} {name!r}. Choose from: {', '.join(known)}")
+    return alike[0]

@@ -1,0 +1,64 @@
+"""The grid of damage conditions, and its named regimes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+import pandas as pd
+
+AXES = ["x_kind", "a_kind", "n_x", "n_a"]
+ALL = "all"
+# A cell's damage is the larger of n_X and n_A, which also sorts grids that vary only one of them.
+SEVERITIES = {"low": (1, 33), "medium": (34, 66), "high": (67, 100)}
+
+
+@dataclass(frozen=True, eq=False)
+class Regime:
+    """A set of cells. The kinds and severity are empty for the regime that holds every cell."""
+
+    name: str
+    cells: np.ndarray
+    x_kind: str = ""
+    a_kind: str = ""
+    severity: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """The cells that were scored, one a row, sorted by `AXES` with kinds in the search space's order."""
+
+    cells: pd.DataFrame
+
+    def levels(self, axis: str) -> list:
+        values = self.cells[axis].unique().tolist()
+        return values if axis.endswith("kind") else sorted(values)
+
+    @cached_property
+    def damage(self) -> np.ndarray:
+        return np.maximum(self.cells["n_x"], self.cells["n_a"]).to_numpy()
+
+    @cached_property
+    def distinct(self) -> np.ndarray:
+        """False for a cell that repeats an earlier one: at level 0 the kind makes no difference."""
+        cells = self.cells
+        effective = cells.assign(
+            x_kind=cells["x_kind"].where(cells["n_x"] > 0), a_kind=cells["a_kind"].where(cells["n_a"] > 0)
+        )
+        return ~effective.duplicated().to_numpy()
+
+    @cached_property
+    def regimes(self) -> list[Regime]:
+        """Every cell together, then each pair of kinds at each severity that the grid reaches."""
+        regimes = [Regime(ALL, np.arange(len(self.cells)))]
+        for x_kind, a_kind in product(self.levels("x_kind"), self.levels("a_kind")):
+            pair = ((self.cells["x_kind"] == x_kind) & (self.cells["a_kind"] == a_kind)).to_numpy()
+            for severity, (low, high) in SEVERITIES.items():
+                cells = np.flatnonzero(pair & (self.damage >= low) & (self.damage <= high))
+                if cells.size:
+                    regimes.append(Regime(f"{x_kind}-{a_kind}-{severity}", cells, x_kind, a_kind, severity))
+        return regimes
+
+    def by_regime(self, values: np.ndarray) -> np.ndarray:
+        """Average the last axis, of cells, into one of regimes."""
+        return np.stack([values[..., regime.cells].mean(axis=-1) for regime in self.regimes], axis=-1)

@@ -1,0 +1,158 @@
+"""Pick winners on validation, quote them on test, and say how sure that is.
+
+Shapes: C candidates, S seeds, Q questions (cells or regimes), each of which gets its own winner.
+"""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+from scipy.special import stdtr, stdtrit
+
+TAIL = 0.025  # Each side of a 95% interval, and the false discovery rate of one-sided claims.
+SAME = 1e-7  # Mean accuracies this close are equal but for floating-point rounding.
+
+
+class Verdict(IntEnum):
+    UNTESTED = 0  # One seed.
+    TIE = 1  # Not shown to beat the baseline; or the baseline won, and is not shown to beat the runner-up.
+    LAYER_TIE = 2  # Beats the baseline, but is not shown to beat the best candidate elsewhere.
+    CLEAR = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Difference:
+    """A paired difference in test accuracy, its 95% interval and the p-value for its being above zero."""
+
+    mean: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    p: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Decision:
+    """One answer per question. `runner_up` is the best candidate at another place, or the winner if none."""
+
+    winner: np.ndarray
+    runner_up: np.ndarray
+    val: np.ndarray
+    test: np.ndarray
+    baseline: np.ndarray
+    luck: np.ndarray
+    gain: Difference
+    lead: Difference
+    verdict: np.ndarray
+
+
+def first_best(mean_CQ: np.ndarray) -> np.ndarray:
+    """The earliest candidate that equals the best."""
+    return (mean_CQ >= mean_CQ.max(axis=0) - SAME).argmax(axis=0)
+
+
+def pick(values_CSQ: np.ndarray, candidate_Q: np.ndarray) -> np.ndarray:
+    """Each question's own candidate, shape [S, Q]."""
+    return np.take_along_axis(values_CSQ, candidate_Q[None, None], axis=0)[0]
+
+
+def half_width(values_SQ: np.ndarray) -> np.ndarray:
+    """Half of Student's 95% interval for the mean over seeds; NaN with one seed."""
+    seeds = len(values_SQ)
+    if seeds < 2:
+        return np.full(values_SQ.shape[1:], np.nan)
+    return stdtrit(seeds - 1, 1 - TAIL) * values_SQ.std(axis=0, ddof=1) / np.sqrt(seeds)
+
+
+def paired(difference_SQ: np.ndarray, test_nodes: int | None, luck_Q: np.ndarray | float = 0.0) -> Difference:
+    """Student's paired interval, with its lower end moved down by the winner's luck."""
+    seeds = len(difference_SQ)
+    mean = difference_SQ.mean(axis=0)
+    if seeds < 2:
+        unknown = np.full_like(mean, np.nan)
+        return Difference(mean, unknown, unknown, unknown)
+    # Accuracy moves a node at a time, so seeds can agree exactly by chance. The error is never taken to
+    # be less than that of rounding two accuracies to whole nodes.
+    floor = 1 / (test_nodes * np.sqrt(6 * seeds)) if test_nodes else SAME
+    quantile = stdtrit(seeds - 1, 1 - TAIL)
+    error = np.maximum(half_width(difference_SQ) / quantile, floor)
+    differs = difference_SQ.any(axis=0)
+    return Difference(
+        mean,
+        mean - differs * (quantile * error + luck_Q),
+        mean + differs * quantile * error,
+        stdtr(seeds - 1, (luck_Q - mean) / error),
+    )
+
+
+def winners_luck(val_CSQ: np.ndarray, test_CSQ: np.ndarray, winner_Q: np.ndarray) -> np.ndarray:
+    """How much test accuracy a winner can owe to having been picked among its equals.
+
+    A denoiser that happened to train well scores high on validation and test alike, so picking on
+    validation still flatters the test score. Each seed's departure from the candidates' means, scaled by
+    ±1/√(S-1), is a draw of the error of those means, with every correlation between candidates and between
+    splits intact. The selection is replayed on these draws alone, as if the contenders were all equally
+    good, and the luck is the mean test error of what it picks. It is zero for a winner with no contender.
+    """
+    seeds = val_CSQ.shape[1]
+    if seeds < 2:
+        return np.zeros(len(winner_Q))
+    behind_SCQ = (pick(val_CSQ, winner_Q) - val_CSQ).swapaxes(0, 1)
+    gap_CQ, margin_CQ = behind_SCQ.mean(axis=0), half_width(behind_SCQ)
+    # An erratic candidate far behind is not a contender merely because its own margin is huge.
+    usual_Q = np.ma.median(np.ma.masked_less(margin_CQ, SAME), axis=0).filled(0)
+    excluded_CQ = np.where(gap_CQ <= np.minimum(margin_CQ, usual_Q) + SAME, 0, np.inf)
+
+    val_CQ, test_CQ = val_CSQ.mean(axis=1), test_CSQ.mean(axis=1)
+    questions = np.arange(len(winner_Q))
+    total_Q = np.zeros(len(winner_Q))
+    for seed in range(seeds):
+        for sign in (1, -1):
+            lucky_Q = (sign * (val_CSQ[:, seed] - val_CQ) - excluded_CQ).argmax(axis=0)
+            total_Q += sign * (test_CSQ[lucky_Q, seed, questions] - test_CQ[lucky_Q, questions])
+    return np.maximum(total_Q / (2 * seeds * np.sqrt(seeds - 1)), 0)
+
+
+def discoveries(p_Q: np.ndarray, distinct_Q: np.ndarray | None = None) -> np.ndarray:
+    """Benjamini and Hochberg's procedure. A question that repeats another is judged but not counted."""
+    ranked = np.sort(p_Q if distinct_Q is None else p_Q[distinct_Q])
+    passed = ranked[ranked <= TAIL * np.arange(1, len(ranked) + 1) / len(ranked)]
+    return p_Q <= passed.max(initial=-1)
+
+
+def decide(
+    val_CSQ: np.ndarray,
+    test_CSQ: np.ndarray,
+    place_C: np.ndarray,
+    among: np.ndarray,
+    test_nodes: int | None,
+    distinct_Q: np.ndarray | None = None,
+) -> Decision:
+    """Answer each question from the candidates `among`. Candidate 0 is the baseline, among them or not.
+
+    Winner and runner-up depend on validation alone; test accuracy only says how well they did.
+    """
+    baseline_SQ = test_CSQ[0]
+    val_CSQ, test_CSQ, place_C = val_CSQ[among], test_CSQ[among], place_C[among]
+    val_CQ = val_CSQ.mean(axis=1)
+    winner = first_best(val_CQ)
+    elsewhere_CQ = place_C[:, None] != place_C[winner]
+    rivalled = elsewhere_CQ.any(axis=0)
+    runner_up = np.where(rivalled, first_best(np.where(elsewhere_CQ, val_CQ, -1)), winner)
+
+    luck = winners_luck(val_CSQ, test_CSQ, winner)
+    test_SQ = pick(test_CSQ, winner)
+    gain = paired(test_SQ - baseline_SQ, test_nodes, luck)
+    lead = paired(test_SQ - pick(test_CSQ, runner_up), test_nodes, luck)
+
+    # A clear win is two claims at once, so it is as doubtful as the more doubtful of them.
+    untouched = among[winner] == 0
+    helps = discoveries(np.where(untouched, lead.p, gain.p), distinct_Q)
+    clear = discoveries(np.where(untouched, lead.p, np.maximum(gain.p, lead.p)), distinct_Q)
+    verdict = np.select(
+        [np.isnan(gain.p), clear, helps & ~untouched],
+        [Verdict.UNTESTED, Verdict.CLEAR, Verdict.LAYER_TIE],
+        Verdict.TIE,
+    )
+    val = pick(val_CSQ, winner).mean(axis=0)
+    test, baseline = test_SQ.mean(axis=0), baseline_SQ.mean(axis=0)
+    return Decision(among[winner], among[runner_up], val, test, baseline, luck, gain, lead, verdict)
