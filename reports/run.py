@@ -76,6 +76,10 @@ class Run:
         """The winner on validation for each backbone and cell: the contents of best.csv."""
         return best_table(self.scores)
 
+    def layer_name(self, backbone: str, layer: int) -> str:
+        """`z0` and so on, or the submodule's name in a user's own model."""
+        return self.meta.get("layer_names", {}).get(backbone, {}).get(str(layer), f"z{layer}")
+
 
 def load_run(folder: str | Path) -> Run:
     """Load a finished, interrupted or still-running sweep."""
@@ -139,7 +143,7 @@ def _trials(path: Path) -> pd.DataFrame:
     trials = pd.read_csv(path, dtype=TRIAL_TYPES, keep_default_na=False, na_values=[""])
     _require(TRIAL_TYPES, list(trials.columns))
     for name in trials.select_dtypes(exclude=["number", "bool"]):
-        trials[name] = trials[name].map(unguard)
+        trials[name] = trials[name].map(unguard).astype(object)
     return trials.rename(columns=unguard)
 
 

@@ -1,0 +1,1 @@
+"""What each section of the report says: sentences, tables and the numbers behind its figures."""
