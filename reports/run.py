@@ -140,7 +140,7 @@ def _trials(path: Path) -> pd.DataFrame:
     if not _has_content(path) or not path.read_bytes().strip():
         return _empty(TRIAL_TYPES)
     # Only an empty field is missing: "None" and "NA" are fair names for a model or a host.
-    trials = pd.read_csv(path, dtype=TRIAL_TYPES, keep_default_na=False, na_values=[""])
+    trials = pd.read_csv(path, dtype=TRIAL_TYPES, keep_default_na=False, na_values=[""], low_memory=False)
     _require(TRIAL_TYPES, list(trials.columns))
     for name in trials.select_dtypes(exclude=["number", "bool"]):
         trials[name] = trials[name].map(unguard).astype(object)
