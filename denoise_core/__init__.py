@@ -1,0 +1,45 @@
+"""Graphs, backbones, noise, denoisers and their evaluation."""
+
+from denoise_core.backbones import BACKBONES, Backbone, Recipe, train_backbone
+from denoise_core.damage import Cell, Damage
+from denoise_core.datasets import DATASETS, check_source, load_graph
+from denoise_core.denoisers import DENOISERS, Denoiser, fit_denoiser
+from denoise_core.errors import InputError, did_you_mean
+from denoise_core.evaluation import score
+from denoise_core.graph import Graph
+from denoise_core.memory import trial_bytes
+from denoise_core.noise import EDGE_NOISE, FEATURE_NOISE, Draws
+from denoise_core.parts import Settings, from_bytes, to_bytes
+from denoise_core.repairs import REPAIRS, Edits, Repair, plan_repair
+from denoise_core.topology import Topology
+
+__all__ = [
+    "BACKBONES",
+    "DATASETS",
+    "DENOISERS",
+    "EDGE_NOISE",
+    "FEATURE_NOISE",
+    "REPAIRS",
+    "Backbone",
+    "Cell",
+    "Damage",
+    "Denoiser",
+    "Draws",
+    "Edits",
+    "Graph",
+    "InputError",
+    "Recipe",
+    "Repair",
+    "Settings",
+    "Topology",
+    "check_source",
+    "did_you_mean",
+    "fit_denoiser",
+    "from_bytes",
+    "load_graph",
+    "plan_repair",
+    "score",
+    "to_bytes",
+    "train_backbone",
+    "trial_bytes",
+]

@@ -1,0 +1,29 @@
+"""Node classifiers. To add one, write its file and name it here."""
+
+from denoise_core.backbones.base import Backbone
+from denoise_core.backbones.gcn import Gcn
+from denoise_core.backbones.mlp import Mlp
+from denoise_core.backbones.recipe import Recipe
+from denoise_core.backbones.sage import Sage
+from denoise_core.graph import Graph
+from denoise_core.parts import Progress
+from denoise_core.registry import Registry
+
+BACKBONES: Registry[type[Backbone]] = Registry(
+    "backbone",
+    {
+        "mlp": Mlp,
+        "gcn": Gcn,
+        "sage": Sage,
+    },
+    Backbone,
+)
+
+
+def train_backbone(
+    name: str, graph: Graph, recipe: Recipe | None = None, seed: int = 0, progress: Progress | None = None
+) -> Backbone:
+    """Train on the clean graph, on the graph's device, and freeze."""
+    backbone = BACKBONES[name](recipe)
+    backbone.fit(graph, seed, progress)
+    return backbone.frozen()

@@ -1,0 +1,35 @@
+"""The interface of a backbone. N = nodes, F = features, Z = a layer's width, C = classes."""
+
+from torch import Tensor
+
+from denoise_core.graph import Graph
+from denoise_core.parts import Part, Progress
+from denoise_core.topology import Topology
+
+
+class Backbone(Part):
+    """A frozen node classifier that can stop at a layer and resume from it."""
+
+    def layer_names(self) -> list[str]:
+        raise NotImplementedError
+
+    def reads_edges(self, layer: int) -> bool:
+        """Whether the activations at `layer` depend on the links. Layer -1 is the output."""
+        return True
+
+    def fit(self, graph: Graph, seed: int, progress: Progress | None = None) -> None:
+        raise NotImplementedError
+
+    def tap(self, x_NF: Tensor, topology: Topology, layer: int) -> Tensor:
+        """The activations at `layer`, shape [N, Z]."""
+        raise NotImplementedError
+
+    def resume(
+        self, z_NZ: Tensor, x_NF: Tensor, topology: Topology, layer: int, rows: Tensor | slice
+    ) -> Tensor:
+        """The logits of `rows`, given `z_NZ` in place of the activations at `layer`."""
+        raise NotImplementedError
+
+    def forward(self, x_NF: Tensor, topology: Topology) -> Tensor:
+        """All nodes' logits, shape [N, C]."""
+        return self.resume(self.tap(x_NF, topology, 0), x_NF, topology, 0, slice(None))

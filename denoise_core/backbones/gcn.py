@@ -1,0 +1,10 @@
+"""Graph convolution (Kipf and Welling 2017): D^-1/2 (A + I) D^-1/2 h W + b."""
+
+from denoise_core.backbones.stack import Stack
+from denoise_core.sparse import Csr
+from denoise_core.topology import Topology
+
+
+class Gcn(Stack):
+    def operators(self, topology: Topology) -> list[Csr | None]:
+        return [topology.normalised]

@@ -1,0 +1,10 @@
+"""GraphSAGE with the mean aggregator (Hamilton et al. 2017): h W_0 + D^-1 A h W_1 + b."""
+
+from denoise_core.backbones.stack import Stack
+from denoise_core.sparse import Csr
+from denoise_core.topology import Topology
+
+
+class Sage(Stack):
+    def operators(self, topology: Topology) -> list[Csr | None]:
+        return [None, topology.mean]

@@ -1,0 +1,23 @@
+"""Facts about a table's columns, and working through its rows in blocks. B = rows, Z = columns."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+
+def is_binary(z_BZ: Tensor) -> bool:
+    return bool(((z_BZ == 0) | (z_BZ == 1)).all())
+
+
+def spread(z_BZ: Tensor) -> Tensor:
+    """Each column's standard deviation. A constant column takes the typical one, so that dividing is safe."""
+    std_Z = z_BZ.std(0, correction=0)
+    varies_Z = z_BZ.amax(0) > z_BZ.amin(0)
+    return std_Z.where(varies_Z & (std_Z > 0), std_Z[varies_Z].median() if varies_Z.any() else 1.0)
+
+
+def in_blocks(function: Callable[[Tensor], Tensor], z_BZ: Tensor, widest: int) -> Tensor:
+    """Apply a row-wise function whose temporaries are `widest` wide, within the cache or a GPU memory bound."""
+    entries = 2**26 if z_BZ.is_cuda else 2**20
+    return torch.cat([function(block) for block in z_BZ.split(max(256, entries // widest))])

@@ -1,0 +1,42 @@
+"""Denoisers. To add one, write its file and name it here."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+
+from denoise_core.backbones import Backbone
+from denoise_core.denoisers.base import Denoiser
+from denoise_core.denoisers.rbm import Rbm
+from denoise_core.errors import InputError
+from denoise_core.graph import Graph
+from denoise_core.parts import Progress
+from denoise_core.registry import Registry
+
+DENOISERS: Registry[type[Denoiser]] = Registry(
+    "denoiser",
+    {
+        "rbm": Rbm,
+    },
+    Denoiser,
+)
+
+
+@torch.no_grad()
+def fit_denoiser(
+    name: str,
+    params: Mapping[str, Any],
+    backbone: Backbone,
+    graph: Graph,
+    layer: int,
+    seed: int = 0,
+    progress: Progress | None = None,
+) -> Denoiser:
+    """Fit to the clean nodes' activations at one layer."""
+    kind, layers = DENOISERS[name], len(backbone.layer_names())
+    if not 0 <= layer < layers:
+        raise InputError(f"The backbone has layers 0 to {layers - 1}; got {layer}.")
+    if kind.input_only and layer:
+        raise InputError(f"{name} works on the input alone, which is layer 0; got {layer}.")
+    denoiser = kind(kind.Config.parse(params))
+    return denoiser.fit(backbone.tap(graph.x_NF, graph.topology, layer), graph.topology, seed, progress)

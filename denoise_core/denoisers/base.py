@@ -1,0 +1,53 @@
+"""The interface of a denoiser. N = nodes, M = noisy nodes, Z = the layer's width."""
+
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from denoise_core.parts import Part, Progress
+from denoise_core.seeding import generator_for
+from denoise_core.topology import Topology
+
+
+class Denoiser(Part):
+    """Learns from clean rows and replaces noisy ones. Subclasses write `learn` and `restore`.
+
+    It is blind: it sees rows and links, never a label or the noise's kind, level or mask.
+    """
+
+    input_only: ClassVar[bool] = False
+    """True for a method that makes sense at z0 alone."""
+
+    @property
+    def reads_edges(self) -> bool:
+        """False lets a sweep share one result among all levels of edge noise."""
+        return True
+
+    def learn(
+        self, z_NZ: Tensor, topology: Topology, generator: torch.Generator, progress: Progress | None
+    ) -> None:
+        """Fit to a graph that holds the clean nodes alone."""
+        raise NotImplementedError
+
+    def restore(self, z_NZ: Tensor, topology: Topology, generator: torch.Generator) -> Tensor:
+        """Estimate the rows `topology.noisy_M`, shape [M, Z], leaving the input unchanged."""
+        raise NotImplementedError
+
+    @torch.no_grad()
+    def fit(
+        self, z_NZ: Tensor, topology: Topology, seed: int = 0, progress: Progress | None = None
+    ) -> "Denoiser":
+        clean_N = ~topology.noisy_N
+        self.learn(
+            z_NZ[clean_N], topology.among(clean_N), generator_for(seed, "denoiser", z_NZ.device), progress
+        )
+        return self.frozen()
+
+    @torch.no_grad()
+    def forward(self, z_NZ: Tensor, topology: Topology, seed: int = 0) -> Tensor:
+        """A copy of `z_NZ` with its noisy rows replaced. All randomness comes from `seed`."""
+        if not len(topology.noisy_M):
+            return z_NZ.clone()
+        restored_MZ = self.restore(z_NZ, topology, generator_for(seed, "readout", z_NZ.device))
+        return z_NZ.index_copy(0, topology.noisy_M, restored_MZ)

@@ -1,0 +1,48 @@
+"""The thesis's denoiser (Mohan 2020): one pass up and down an RBM. Z = the layer's width."""
+
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from denoise_core.boltzmann import Boltzmann, Training
+from denoise_core.columns import in_blocks, is_binary, spread
+from denoise_core.denoisers.base import Denoiser
+from denoise_core.parts import Progress
+from denoise_core.topology import Topology
+
+
+class RbmConfig(Training):
+    readout: Literal["mean", "sample"] = "mean"
+
+
+class Rbm(Denoiser):
+    """Bernoulli visibles for binary rows; otherwise Gaussian visibles, on standardised columns."""
+
+    Config = RbmConfig
+    config: RbmConfig
+    reads_edges = False
+
+    def __init__(self, config: RbmConfig | None = None) -> None:
+        super().__init__(config)
+        self.machine = Boltzmann()
+
+    def learn(
+        self, z_NZ: Tensor, topology: Topology, generator: torch.Generator, progress: Progress | None
+    ) -> None:
+        gaussian = not is_binary(z_NZ)
+        self.centre_Z = nn.Buffer(z_NZ.mean(0) if gaussian else torch.zeros_like(z_NZ[0]))
+        self.scale_Z = nn.Buffer(spread(z_NZ) if gaussian else torch.ones_like(z_NZ[0]))
+        visible_NZ = (z_NZ - self.centre_Z) / self.scale_Z
+        self.machine.initialise(visible_NZ, self.config.hidden, gaussian, generator)
+        self.machine.learn(visible_NZ, self.config, generator, progress)
+
+    def restore(self, z_NZ: Tensor, topology: Topology, generator: torch.Generator) -> Tensor:
+        machine = self.machine
+        visible_MZ = z_NZ[topology.noisy_M].sub_(self.centre_Z).div_(self.scale_Z)
+        visible_MZ = in_blocks(
+            lambda v: machine.visible_mean(machine.hidden_mean(v)), visible_MZ, self.config.hidden
+        )
+        if self.config.readout == "sample":
+            visible_MZ = machine.sample_visible(visible_MZ, generator)
+        return self.centre_Z.addcmul(visible_MZ, self.scale_Z)

@@ -1,0 +1,63 @@
+"""Accuracy over the noise grid, with the work that cells share done once."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from denoise_core.backbones import Backbone
+from denoise_core.damage import Cell, Damage
+from denoise_core.denoisers import Denoiser
+from denoise_core.repairs.edits import Edits, apply, edit_key
+from denoise_core.topology import TEST, VAL
+
+
+@torch.no_grad()
+def score(
+    backbone: Backbone,
+    damage: Damage,
+    cells: Sequence[Cell],
+    denoiser: Denoiser | None = None,
+    layer: int | None = None,
+    edits: Sequence[Edits | None] = (None,),
+) -> np.ndarray:
+    """Validation and test accuracy for each repair (None for no repair) and cell, shape [repairs, cells, 2]."""
+    graph, layer = damage.graph, layer or 0
+    noisy_M = graph.topology.noisy_M
+    y_M = graph.y_N[noisy_M]
+    split_2M = torch.stack([graph.scored(VAL), graph.scored(TEST)])[:, noisy_M]
+    denoised_reads_edges = backbone.reads_edges(layer) or (denoiser is not None and denoiser.reads_edges)
+    reads_edges = denoised_reads_edges or backbone.reads_edges(-1)
+
+    # Cells that feed the network the same features and links are one job: features -> links -> places.
+    jobs: dict[str, dict[tuple, list[tuple[int, int]]]] = defaultdict(lambda: defaultdict(list))
+    for r, repair in enumerate(edits):
+        for c, cell in enumerate(cells):
+            key = edit_key(repair, cell)
+            links = (cell.edge_key, key, r if key else None) if reads_edges else (None, None, None)
+            jobs[cell.feature_key][links].append((r, c))
+
+    right = torch.zeros(len(edits), len(cells), 2, dtype=torch.int64, device=graph.device)
+    finite = torch.ones((), dtype=torch.bool, device=graph.device)
+    for by_links in jobs.values():
+        x_NF = z_NZ = None
+        for (edge_key, key, _), places in by_links.items():
+            r, c = places[0]
+            topology = damage.topology(cells[c]) if edge_key else graph.topology
+            if key:
+                topology = apply(edits[r] or {}, key, topology)
+            if x_NF is None:
+                x_NF = damage.features(cells[c])
+            if z_NZ is None or denoised_reads_edges:
+                z_NZ = backbone.tap(x_NF, topology, layer)
+                if denoiser is not None:
+                    z_NZ = denoiser(z_NZ, topology, damage.seed)
+            top_M, predicted_M = backbone.resume(z_NZ, x_NF, topology, layer, noisy_M).max(1)
+            finite &= top_M.isfinite().all()
+            right_2 = (split_2M & (predicted_M == y_M)).sum(1)
+            for place in places:
+                right[place] = right_2
+    if not finite:
+        raise FloatingPointError("The network's output holds NaN or infinite values.")
+    return right.cpu().numpy() / split_2M.sum(1).cpu().numpy()

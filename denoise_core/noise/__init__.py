@@ -1,0 +1,30 @@
+"""Damage to the noisy nodes' features and links. To add a kind, write its function and name it here."""
+
+from collections.abc import Callable
+
+from torch import Tensor
+
+from denoise_core.noise import edges, features
+from denoise_core.noise.draws import Draws
+from denoise_core.registry import Registry
+from denoise_core.topology import Topology
+
+FEATURE_NOISE: Registry[Callable[[Tensor, float, Draws], Tensor]] = Registry(
+    "kind of feature noise",
+    {
+        "corrupt": features.corrupt,
+        "blank": features.blank,
+        "corrupt_uniform": features.corrupt_uniform,
+        "gaussian": features.gaussian,
+        "missing_rows": features.missing_rows,
+    },
+)
+
+EDGE_NOISE: Registry[Callable[[Topology, float, Draws], Tensor]] = Registry(
+    "kind of edge noise",
+    {
+        "corrupt": edges.corrupt,
+        "blank": edges.blank,
+        "corrupt_degree": edges.corrupt_degree,
+    },
+)

@@ -1,0 +1,25 @@
+"""The random numbers behind one kind of noise."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from denoise_core.seeding import stream_seed
+
+
+class Draws:
+    """Named uniform draws that depend on the seed and kind alone, so they match on every worker and device.
+
+    Each is made once and serves all levels, so the damage at a level includes that of the levels below.
+    """
+
+    def __init__(self, seed: int, kind: str, device: torch.device) -> None:
+        self._seed, self._kind, self._device = seed, kind, device
+        self._made: dict[tuple[str, tuple[int, ...]], Tensor] = {}
+
+    def uniform(self, name: str, *shape: int) -> Tensor:
+        """Values in [0, 1). Don't write into them."""
+        if (name, shape) not in self._made:
+            rng = np.random.default_rng(stream_seed(self._seed, f"{self._kind}/{name}"))
+            self._made[name, shape] = torch.from_numpy(rng.random(shape, dtype=np.float32)).to(self._device)
+        return self._made[name, shape]

@@ -1,0 +1,34 @@
+"""Kinds of edge noise. Each maps a topology, at a rate p in (0, 1], to damaged links of shape [2, E']."""
+
+import torch
+from torch import Tensor
+
+from denoise_core.noise.draws import Draws
+from denoise_core.topology import Topology
+
+
+def corrupt(topology: Topology, p: float, draws: Draws) -> Tensor:
+    """Move a link's target to a uniformly drawn node of an earlier tier than its source."""
+    return _rewire(topology, p, draws, torch.ones_like(topology.degree_N))
+
+
+def corrupt_degree(topology: Topology, p: float, draws: Draws) -> Tensor:
+    """As `corrupt`, but targets are drawn in proportion to their degree."""
+    return _rewire(topology, p, draws, topology.degree_N)
+
+
+def blank(topology: Topology, p: float, draws: Draws) -> Tensor:
+    """Delete links."""
+    return topology.edges_2E[:, ~_hit(topology, p, draws)]
+
+
+def _hit(topology: Topology, p: float, draws: Draws) -> Tensor:
+    """Each link that leaves a noisy node is hit with probability p."""
+    source_E = topology.edges_2E[0]
+    return topology.noisy_N[source_E] & (draws.uniform("links", len(source_E)) < p)
+
+
+def _rewire(topology: Topology, p: float, draws: Draws, weight_N: Tensor) -> Tensor:
+    source_E, target_E = topology.edges_2E
+    drawn_E = topology.draw_earlier(source_E, weight_N, draws.uniform("targets", len(source_E)))
+    return torch.stack([source_E, drawn_E.where(_hit(topology, p, draws), target_E)])

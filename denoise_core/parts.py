@@ -1,0 +1,93 @@
+"""What backbones, denoisers and edge repairs share: typed settings, and saving without pickle."""
+
+import json
+import pkgutil
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, Self
+
+import safetensors.torch
+import torch
+from pydantic import BaseModel, ConfigDict, ValidationError
+from torch import Tensor, nn
+
+from denoise_core.errors import InputError, did_you_mean
+
+Progress = Callable[[int, dict[str, float]], None]
+"""Receives a training curve: the step, and figures by name."""
+
+CURVE_POINTS = 50
+_HEADER = "__part__"
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            key = ".".join(map(str, problem["loc"]))
+            if problem["type"] == "extra_forbidden" and len(problem["loc"]) == 1:
+                allowed = ", ".join(cls.model_fields) or "none"
+                hint = did_you_mean(key, cls.model_fields)
+                raise InputError(f"Unknown parameter '{key}'. Allowed: {allowed}.{hint}") from None
+            raise InputError(f"{key}: {problem['msg']}; got {problem['input']!r}.") from None
+
+
+class Part(nn.Module):
+    """A model that is rebuilt from its settings and its tensors.
+
+    Sizes depend on the data, so tensors are made while fitting: assign each as an `nn.Buffer` or
+    `nn.Parameter`, on the part or on a submodule that `__init__` makes, and it is saved.
+    """
+
+    Config: ClassVar[type[Settings]] = Settings
+
+    def __init__(self, config: Settings | None = None) -> None:
+        super().__init__()
+        self.config: Any = self.Config() if config is None else config
+
+    def frozen(self) -> Self:
+        """Make ready for use, refusing a fit that diverged."""
+        for name, tensor in self.state_dict().items():
+            require_finite(tensor, f"{type(self).__name__}'s fitted {name}")
+        return self.requires_grad_(False).eval()
+
+
+def require_finite(values: Tensor, what: str) -> None:
+    if not values.isfinite().all():
+        raise FloatingPointError(f"{what} holds NaN or infinite values.")
+
+
+def to_bytes(part: Part) -> bytes:
+    """A safetensors file: the part's tensors, and its class and settings as JSON in one more."""
+    kind = type(part)
+    header = {
+        "class": f"{kind.__module__}:{kind.__qualname__}",
+        "config": part.config.model_dump(mode="json"),
+    }
+    tensors = {name: tensor.cpu().contiguous().clone() for name, tensor in part.state_dict().items()}
+    tensors[_HEADER] = torch.frombuffer(bytearray(json.dumps(header).encode()), dtype=torch.uint8)
+    return safetensors.torch.save(tensors)
+
+
+def from_bytes(data: bytes, device: torch.device | str = "cpu") -> Any:
+    tensors = safetensors.torch.load(data)
+    header = json.loads(tensors.pop(_HEADER).numpy().tobytes())
+    try:
+        kind = pkgutil.resolve_name(header["class"])
+    except (ImportError, AttributeError) as error:
+        raise InputError(
+            f"The saved model needs {header['class']}, which can't be imported: {error}"
+        ) from error
+    if not (isinstance(kind, type) and issubclass(kind, Part)):
+        raise InputError(f"{header['class']} is not a backbone, denoiser or edge repair.")
+    part = kind(kind.Config.parse(header["config"]))
+    for name, tensor in tensors.items():
+        path, _, leaf = name.rpartition(".")
+        owner = part.get_submodule(path)
+        declared = isinstance(getattr(owner, leaf, None), nn.Parameter)
+        setattr(owner, leaf, nn.Parameter(tensor, requires_grad=False) if declared else nn.Buffer(tensor))
+    return part.to(device).eval()
