@@ -86,7 +86,7 @@ class Boltzmann(nn.Module):
         if not self.gaussian:
             return [weight_VH, -weight_B @ visible_BV, hidden_bias_H]
         residual_BV = self._scaled(visible_BV - self.visible_bias_V)
-        # ∂F/∂log σ = -((v - b)/σ)² + (v/σ) W h, and the last term is already summed in the weights' gradient.
+        # ∂F/∂log σ = -((v - b)/σ)² + (v/σ) W h; the weights' gradient has summed the last term.
         log_sigma_V = -weight_B @ residual_BV.square() - torch.linalg.vecdot(self.weight_VH, weight_VH)
         return [weight_VH, self._scaled(-weight_B @ residual_BV), hidden_bias_H, log_sigma_V]
 

@@ -22,7 +22,7 @@ def score(
     layer: int | None = None,
     edits: Sequence[Edits | None] = (None,),
 ) -> np.ndarray:
-    """Validation and test accuracy for each repair (None for no repair) and cell, shape [repairs, cells, 2]."""
+    """Validation and test accuracy for each repair (None for none) and cell: [repairs, cells, 2]."""
     graph, layer = damage.graph, layer or 0
     noisy_M = graph.topology.noisy_M
     y_M = graph.y_N[noisy_M]

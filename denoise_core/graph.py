@@ -15,7 +15,7 @@ UNLABELLED = -1
 
 @dataclass(frozen=True, eq=False)
 class Graph:
-    """Features, links, labels and the training split. The validation and test splits are the topology's tiers."""
+    """Features, links, labels and the training split. The other two splits are the topology's tiers."""
 
     x_NF: Tensor
     topology: Topology

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from denoise_core.backbones import Recipe
 from denoise_core.damage import Cell
 from denoise_core.graph import Graph
+from denoise_core.recipe import Recipe
 
 _FLOAT = 4
 _RUNTIME = 2**30

@@ -88,7 +88,7 @@ class Topology:
         return torch.stack([self.adjacency.rows(), self.adjacency.columns_E.long()])
 
     def draw_earlier(self, source_E: Tensor, weight_N: Tensor, uniform_E: Tensor) -> Tensor:
-        """For each source, a node of an earlier tier, drawn by its whole-number weight from a uniform in [0, 1)."""
+        """For each source, a node of an earlier tier, drawn by whole-number weights from a uniform."""
         tier_N, order_N = self.tier_N.long().sort(stable=True)
         total_N = weight_N.long()[order_N].cumsum(0)  # Integers, so that every device draws the same node.
         earlier_E = torch.searchsorted(tier_N, self.tier_N[source_E].long())

@@ -3,16 +3,18 @@
 from denoise_core.backbones.base import Backbone
 from denoise_core.backbones.gcn import Gcn
 from denoise_core.backbones.mlp import Mlp
-from denoise_core.backbones.recipe import Recipe
+from denoise_core.backbones.node2vec import Node2Vec
 from denoise_core.backbones.sage import Sage
 from denoise_core.graph import Graph
 from denoise_core.parts import Progress
+from denoise_core.recipe import Recipe
 from denoise_core.registry import Registry
 
 BACKBONES: Registry[type[Backbone]] = Registry(
     "backbone",
     {
         "mlp": Mlp,
+        "node2vec": Node2Vec,
         "gcn": Gcn,
         "sage": Sage,
     },

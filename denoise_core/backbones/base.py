@@ -10,6 +10,9 @@ from denoise_core.topology import Topology
 class Backbone(Part):
     """A frozen node classifier that can stop at a layer and resume from it."""
 
+    tied_to_nodes = False
+    """True for a model that knows nodes by position: a graph must list those it was trained on first."""
+
     def layer_names(self) -> list[str]:
         raise NotImplementedError
 

@@ -13,9 +13,9 @@ from torch import Tensor, nn
 from torch.nn.functional import batch_norm, cross_entropy
 
 from denoise_core.backbones.base import Backbone
-from denoise_core.backbones.recipe import Recipe
 from denoise_core.graph import Graph
 from denoise_core.parts import CURVE_POINTS, Progress
+from denoise_core.recipe import Recipe
 from denoise_core.seeding import generator_for, uniform
 from denoise_core.sparse import Csr
 from denoise_core.topology import VAL, Topology

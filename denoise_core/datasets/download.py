@@ -19,7 +19,7 @@ def download(url: str, path: Path) -> None:
 
 
 def ensure_folder(folder: Path, files: list[str], fetch: Callable[[Path], Path], by_hand: str) -> None:
-    """See that `folder` holds `files`. If it is absent, `fetch` builds it in a scratch folder and returns it."""
+    """See that `folder` holds `files`. If absent, `fetch` builds it in a scratch folder and returns it."""
     if not folder.exists():
         try:
             folder.parent.mkdir(parents=True, exist_ok=True)

@@ -17,7 +17,7 @@ class Repair(Part):
     """
 
     def learn(self, x_NF: Tensor, topology: Topology, y_N: Tensor, generator: torch.Generator) -> None:
-        """Fit to a graph that holds the clean nodes alone. Those outside the training split are UNLABELLED."""
+        """Fit to a graph that holds the clean nodes alone. Only training nodes are labelled."""
         raise NotImplementedError
 
     def mend(self, x_NF: Tensor, topology: Topology, generator: torch.Generator) -> Topology:

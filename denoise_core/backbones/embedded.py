@@ -1,0 +1,61 @@
+"""The MLP on [features, embedding], with the embedding carried to whatever graph it is given.
+
+Only clean nodes keep their vectors. Every other node takes the vector that best agrees with its neighbours
+in the graph at hand (the mean of theirs, solved by iteration), so a lost link contributes nothing and the
+coordinates stay those that the MLP was trained in. N = nodes, D = the embedding's width.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from denoise_core.backbones.mlp import Mlp
+from denoise_core.errors import InputError
+from denoise_core.graph import Graph
+from denoise_core.parts import Progress
+from denoise_core.seeding import generator_for
+from denoise_core.topology import Topology
+
+CARRY_ROUNDS = 10
+
+
+class Embedded(Mlp):
+    """Subclasses give `embed`."""
+
+    tied_to_nodes = True
+    anchor_N: Tensor
+    anchors_AD: Tensor
+
+    def embed(self, topology: Topology, generator: torch.Generator) -> Tensor:
+        """A vector for each node of the clean graph, shape [N, D]."""
+        raise NotImplementedError
+
+    def reads_edges(self, layer: int) -> bool:
+        return True
+
+    def fit(self, graph: Graph, seed: int, progress: Progress | None = None) -> None:
+        topology = graph.topology
+        vectors_ND = self.embed(topology, generator_for(seed, "embedding", graph.device))
+        # An isolated node's vector was never trained: it is carried too, which leaves it at the centre.
+        self.anchor_N = nn.Buffer(~topology.noisy_N & (topology.degree_N > 0))
+        anchors_AD = vectors_ND[self.anchor_N]
+        self.anchors_AD = nn.Buffer(anchors_AD - anchors_AD.mean(0))
+        super().fit(graph, seed, progress)
+
+    def inputs(self, x_NF: Tensor, topology: Topology) -> Tensor:
+        return torch.cat([x_NF, self.carry(topology)], dim=1)
+
+    def carry(self, topology: Topology) -> Tensor:
+        """The embedding on this graph, which must list the training graph's nodes first, in order."""
+        new = topology.nodes - len(self.anchor_N)
+        if new < 0:
+            raise InputError(
+                f"This backbone embeds the {len(self.anchor_N)} nodes that it was trained on; "
+                f"the graph has only {topology.nodes}."
+            )
+        free_N = torch.cat([~self.anchor_N, self.anchor_N.new_ones(new)])
+        free, mean = free_N.nonzero().flatten(), topology.mean.select(free_N)
+        vectors_ND = self.anchors_AD.new_zeros(topology.nodes, self.anchors_AD.shape[1])
+        vectors_ND[~free_N] = self.anchors_AD
+        for _ in range(CARRY_ROUNDS):
+            vectors_ND.index_copy_(0, free, mean @ vectors_ND)
+        return vectors_ND

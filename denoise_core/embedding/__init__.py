@@ -1,0 +1,1 @@
+"""Random walks, and node embeddings learned from them."""
