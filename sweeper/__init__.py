@@ -1,0 +1,58 @@
+"""Sweep backbones, layers and denoisers on Ray Tune, and keep what is found in a run folder.
+
+Importing this package is cheap: torch, Ray, Optuna and MLflow load only when a function needs them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import optuna
+
+    import reports
+
+__all__ = ["SweepError", "launch", "load_studies"]
+
+
+class SweepError(RuntimeError):
+    """The sweep failed or is incomplete. Whatever finished is in the run folder."""
+
+
+def launch(
+    space: str | Path | Mapping[str, Any],
+    out: str | Path | None = None,
+    *,
+    address: str | None = None,
+    overrides: Sequence[str] = (),
+    retry_failed: bool = False,
+    quiet: bool = False,
+) -> reports.Run:
+    """Run or continue a sweep, write its report, and return its tables.
+
+    Args:
+        space: A search-space file, a shipped name such as "quickstart", or the same keys in a mapping.
+        out: The run folder; by default `runs/<name>`.
+        address: A Ray cluster to join; by default `RAY_ADDRESS`, or else an embedded Ray.
+        overrides: Changes to the space, each as `KEY=VALUE`.
+        retry_failed: Run again the trials that failed in an earlier launch.
+        quiet: Print nothing.
+
+    Raises:
+        ValueError: The space, the data or the folder is not usable. No work was started.
+        SweepError: The sweep failed or is incomplete.
+        KeyboardInterrupt: It was interrupted. A partial report has been written.
+    """
+    from sweeper.driver import Request, run_sweep
+
+    return run_sweep(Request(space, out, address, tuple(overrides), retry_failed, quiet))
+
+
+def load_studies(folder: str | Path) -> dict[str, optuna.Study]:
+    """A run's Optuna studies by name, such as `gcn / rbm / z1`, rebuilt in memory from its record."""
+    from sweeper.record import Record
+    from sweeper.search import rebuild_studies
+
+    return rebuild_studies(Record.read(Path(folder)))

@@ -1,0 +1,109 @@
+"""The command line. A command is a function here and an entry in `_parser`; it imports what it needs."""
+
+import argparse
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from sweeper import SweepError
+from sweeper.interrupts import stop_on_signals
+
+DONE, FAILED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = _parser().parse_args(argv)
+    try:
+        with stop_on_signals():
+            return args.command(args)
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except (SweepError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return FAILED
+    except ValueError as error:
+        if not _is_bad_input(error):
+            raise
+        print(f"error: {error}", file=sys.stderr)
+        return BAD_INPUT
+
+
+def _is_bad_input(error: ValueError) -> bool:
+    from reports import RunError
+
+    if isinstance(error, RunError):
+        return True
+    from denoise_core import InputError  # Loads torch, which a mistyped folder need not wait for.
+
+    return isinstance(error, InputError)
+
+
+def _launch(args: argparse.Namespace) -> int:
+    from sweeper.driver import Request, dry_run, run_sweep
+
+    request = Request(args.space, args.out, args.address, tuple(args.set), args.retry_failed)
+    if args.dry_run:
+        dry_run(request)
+    else:
+        run_sweep(request)
+    return DONE
+
+
+def _status(args: argparse.Namespace) -> int:
+    from sweeper.views import show_status
+
+    show_status(args.run)
+    return DONE
+
+
+def _report(args: argparse.Namespace) -> int:
+    from sweeper.views import rebuild_report
+
+    rebuild_report(args.run)
+    return DONE
+
+
+def _ui(args: argparse.Namespace) -> int:
+    from sweeper.ui import serve
+
+    serve(args.run, args.port, browser=not args.no_browser)
+    return DONE
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="sweeper",
+        description="Find which layer and denoiser win back a graph model's accuracy on damaged data.",
+        epilog="Exit status: 0 done, 1 failed or incomplete, 2 bad input, 130 interrupted.",
+    )
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+
+    def add(name: str, command: Callable[[argparse.Namespace], int], summary: str) -> argparse.ArgumentParser:
+        subparser = commands.add_parser(name, help=summary, description=summary)
+        subparser.set_defaults(command=command)
+        return subparser
+
+    launch = add("launch", _launch, "run or continue a sweep, then write its report")
+    launch.add_argument("space", metavar="SPACE", help="a search-space file, or a shipped name: quickstart")
+    launch.add_argument("--out", metavar="RUN", type=Path, help="the run folder (default: runs/<name>)")
+    launch.add_argument(
+        "--address", metavar="ADDR", help="a Ray cluster to join (default: RAY_ADDRESS, or else embedded)"
+    )
+    launch.add_argument(
+        "--set",
+        metavar="KEY=VALUE",
+        action="append",
+        default=[],
+        help="change a key of the space, as in search.trials=48; may be repeated",
+    )
+    launch.add_argument("--dry-run", action="store_true", help="print the plan and start nothing")
+    launch.add_argument("--retry-failed", action="store_true", help="run the failed trials again")
+
+    status = add("status", _status, "show progress, failures and the winners so far")
+    report = add("report", _report, "rebuild the tables and the report from what has finished")
+    ui = add("ui", _ui, "open MLflow's UI on the run's store")
+    for subparser in (status, report, ui):
+        subparser.add_argument("run", metavar="RUN", type=Path, help="the run folder")
+    ui.add_argument("--port", type=int, help="the port on 127.0.0.1 (default: a free one)")
+    ui.add_argument("--no-browser", action="store_true", help="print the address and open no browser")
+    return parser

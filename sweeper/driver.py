@@ -1,0 +1,165 @@
+"""One launch, from the search space to the report."""
+
+import platform
+import shlex
+import time
+import uuid
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import denoise_core as core
+import reports
+from sweeper import SweepError
+from sweeper.folder import claim, locate
+from sweeper.interrupts import stop_on_signals
+from sweeper.plan import Plan, check_same_data, make_plan
+from sweeper.record import NONE, Record, grid_cells
+from sweeper.space_file import load_space
+from sweeper.tables import write_tables
+from sweeper.terminal import Terminal
+from sweeper.tracking import Tracker
+from sweeper.views import print_table, publish, summarise
+
+_LIBRARIES = ("graph-denoise", "torch", "torch-geometric", "numpy", "ray", "optuna", "mlflow")
+_PATIENCE_WHEN_INTERRUPTED = 2
+
+
+@dataclass(frozen=True)
+class Request:
+    space: str | Path | Mapping[str, Any]
+    out: str | Path | None = None
+    address: str | None = None
+    overrides: tuple[str, ...] = ()
+    retry_failed: bool = False
+    quiet: bool = False
+
+
+def dry_run(request: Request) -> None:
+    space, terminal = load_space(request.space, request.overrides), Terminal(request.quiet)
+    record = Record.read(locate(request.out, space.name), may_be_new=True)
+    plan = make_plan(space, record)
+    terminal.say(f"{space.name} on {space.dataset}, into {record.folder}")
+    done = dict.fromkeys(plan.totals(), 0)
+    for trial in record.finished():
+        done[trial.study] += 1
+    rows = [[study.name, str(total), str(done[study])] for study, total in plan.totals().items()]
+    print_table(terminal, ["study", "trials", "finished"], rows)
+    terminal.say(_outline(plan))
+    search, resources = plan.space.search, plan.space.resources
+    terminal.say(f"Search: {search.sampler}, {'with' if search.prunes else 'without'} pruning")
+    terminal.say(f"Backbones and edge repairs to fit: {len(set(plan.parts()) - set(record.parts))}")
+    terminal.say(
+        f"Resources per trial: {resources.cpus_per_trial} CPU, GPUs: {resources.gpus_per_trial}; "
+        f"workers: {resources.workers or 'as many as fit'}"
+    )
+
+
+def run_sweep(request: Request) -> reports.Run:
+    began = time.time()
+    with stop_on_signals():
+        space = load_space(request.space, request.overrides)
+        from sweeper.cluster import resolve_address  # Ray loads only once the space is known to be good.
+
+        address = resolve_address(request.address)
+        folder = locate(request.out, space.name)
+        with claim(folder):
+            record, terminal = Record.read(folder, may_be_new=True), Terminal(request.quiet)
+            plan = make_plan(space, record)
+            try:
+                return _launch(request, address, plan, record, terminal, began)
+            except OSError as error:
+                raise SweepError(
+                    f"Can't write to {error.filename or folder}: {error.strerror or error}. "
+                    "What had finished is kept; put this right and launch again to continue."
+                ) from error
+
+
+def _launch(
+    request: Request, address: str | None, plan: Plan, record: Record, terminal: Terminal, began: float
+) -> reports.Run:
+    from sweeper.execution import execute
+    from sweeper.preparation import check_files
+
+    space = plan.space
+    check_files(record)
+    with terminal:
+        terminal.progress(f"Loading {space.dataset}")
+        graph = core.load_graph(space.dataset, Path(space.data_dir) if space.data_dir else None)
+    data = {"name": Path(space.dataset).stem, "fingerprint": graph.fingerprint(), **graph.counts()}
+    check_same_data(record, data)
+    terminal.say(
+        f"{data['name']}: " + ", ".join(f"{count:,} {what}" for what, count in graph.counts().items())
+    )
+    terminal.say(_outline(plan))
+    if record.trials:
+        terminal.say(f"Continuing {record.folder}, where {len(record.finished())} trials have finished")
+    record.append(
+        "launch",
+        format_version=reports.FORMAT_VERSION,
+        id=record.launch.get("id") or uuid.uuid4().hex,
+        began=began,
+        name=space.name,
+        space=plan.resolved(record.launch.get("space", {})),
+        data=data,
+        studies=[{**study._asdict(), "trials": total} for study, total in plan.totals().items()],
+        versions=_versions(),
+        command=_command(request, record.folder),
+    )
+    with Tracker(record.folder, terminal.say) as tracker:
+        try:
+            write_tables(record, "running")
+            with terminal:
+                execute(plan, record, graph, address, request.retry_failed, terminal)
+        except KeyboardInterrupt:
+            _conclude(record, "interrupted", "", tracker, terminal)
+            terminal.say("Interrupted. Launch again to continue.")
+            raise
+        except Exception as error:
+            with suppress(OSError):  # On a full disk, the first error is the one to tell.
+                _conclude(record, "failed", str(error), tracker, terminal)
+            raise
+        try:
+            return _conclude(record, "complete", "", tracker, terminal)
+        except KeyboardInterrupt:  # Only MLflow can take long, and it can catch up later.
+            publish(Record.read(record.folder), "complete", None)
+            raise
+
+
+def _conclude(record: Record, state: str, error: str, tracker: Tracker, terminal: Terminal) -> reports.Run:
+    record.append("end", state=state, error=error)
+    run = publish(record, state, tracker, _PATIENCE_WHEN_INTERRUPTED if state == "interrupted" else None)
+    summarise(terminal, record, run)
+    terminal.say(f"{'Report' if state == 'complete' else 'Partial report'}: {record.folder / 'report.html'}")
+    return run
+
+
+def _outline(plan: Plan) -> str:
+    totals, space = plan.totals(), plan.space
+    repairs = [name for name in space.edge_repair if name != NONE]
+    return (
+        f"{len(totals)} studies, {sum(totals.values()):,} trials; each is scored on "
+        f"{len(grid_cells(space.noise.model_dump())):,} cells with seeds {', '.join(map(str, space.seeds))}"
+        + (f", with and without {', '.join(repairs)}" if repairs else "")
+    )
+
+
+def _versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for name in _LIBRARIES:
+        with suppress(metadata.PackageNotFoundError):  # A Ray job runs the project from a folder.
+            versions[name] = metadata.version(name)
+    return versions
+
+
+def _command(request: Request, folder: Path) -> str:
+    if isinstance(request.space, Mapping):
+        keys = {"space": dict(request.space), "out": str(folder), "overrides": list(request.overrides)}
+        return f"sweeper.launch({', '.join(f'{key}={value!r}' for key, value in keys.items())})"
+    changes = [word for override in request.overrides for word in ("--set", override)]
+    return shlex.join(
+        ["sweeper", "launch", str(request.space), "--out", str(request.out or folder), *changes]
+    )

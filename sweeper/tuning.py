@@ -1,0 +1,155 @@
+"""Run an agenda on Ray Tune.
+
+Tune places trials, reuses actors and stops what is pruned. It keeps no state that matters: its own restore
+loses or repeats work after a crash, so each launch starts it afresh from the record.
+"""
+
+import gc
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+from ray import tune
+from ray.tune.experiment import Trial as TuneTrial
+from ray.tune.schedulers import FIFOScheduler
+from ray.tune.search import Searcher
+
+from sweeper.agenda import Agenda
+from sweeper.jobs import Job, cause_of
+from sweeper.record import Trial
+from sweeper.resources import Capacity
+from sweeper.trainable import DenoiserTrial
+from sweeper.worker import Inputs
+
+# Tune holds on to every trial and walks over them all at each step, so a long sweep is cut into rounds.
+ROUND_TRIALS_PER_WORKER = 250
+_ENVIRONMENT = {
+    "RAY_AIR_NEW_OUTPUT": "0",  # The new output prints a table even when told to be silent.
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",
+    "TUNE_MAX_PENDING_TRIALS_PG": "100000",  # `_Round.suggest` does the limiting.
+    "TUNE_PRINT_ALL_TRIAL_ERRORS": "0",
+}
+
+
+def run_trials(
+    agenda: Agenda, inputs: Inputs, capacity: Capacity, tick: Callable[[Trial | None], None]
+) -> None:
+    """Run until nothing is left. `tick` is called often, with a trial whenever one finishes."""
+    trainable = tune.with_parameters(DenoiserTrial, inputs=inputs)
+    while agenda.waiting and not agenda.hopeless:
+        hooks = _Round(agenda, capacity, tick)
+        with tempfile.TemporaryDirectory() as scratch, mock.patch.dict(os.environ, _ENVIRONMENT):
+            try:
+                tune.run(
+                    trainable,
+                    name="sweep",
+                    num_samples=-1,
+                    search_alg=_Searcher(hooks),
+                    scheduler=_Scheduler(hooks),
+                    callbacks=[_Callback(hooks)],
+                    resources_per_trial=tune.PlacementGroupFactory([capacity.demand.bundle()]),
+                    reuse_actors=True,
+                    storage_path=scratch,
+                    trial_dirname_creator=lambda _: "trial",
+                    raise_on_failed_trial=False,
+                    verbose=0,
+                )
+            except _Escape as escape:
+                raise escape.args[0] from None
+        gc.collect()
+
+
+class _Escape(BaseException):
+    """Carries an error of the driver's own past Tune, which would blame a trial for it and go on."""
+
+
+@contextmanager
+def _escaping() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise _Escape(error) from None
+
+
+class _Round:
+    def __init__(self, agenda: Agenda, capacity: Capacity, tick: Callable[[Trial | None], None]) -> None:
+        self._agenda, self._capacity, self.tick = agenda, capacity, _escaping()(tick)
+        self._jobs: dict[str, Job] = {}
+        self._started = 0
+
+    @_escaping()
+    def suggest(self, tune_id: str) -> Any:
+        if len(self._jobs) >= self._capacity.wanted:
+            return None
+        has_room = self._started < ROUND_TRIALS_PER_WORKER * max(2, self._capacity.slots)
+        if job := has_room and self._agenda.next_job():
+            self._jobs[tune_id] = job
+            self._started += 1
+            return {"job": job}
+        return None if self._jobs else Searcher.FINISHED  # A running job may yet come back to be run again.
+
+    @_escaping()
+    def heard(self, tune_id: str, result: dict[str, Any]) -> bool:
+        """Take in a trial's report, and say whether the trial is over."""
+        job, outcome = self._jobs[tune_id], result["outcome"]
+        if not result["final"] and not self._agenda.should_prune(job, outcome.probe):
+            return False
+        self.tick(self._agenda.finish(self._jobs.pop(tune_id), outcome, pruned=not result["final"]))
+        return True
+
+    @_escaping()
+    def lost(self, trial: TuneTrial) -> None:
+        log = Path(trial.error_file)
+        cause = cause_of(log.read_text())
+        log.unlink()  # All trials share the folder, and Tune appends.
+        self.tick(self._agenda.lose(self._jobs.pop(trial.trial_id), cause))
+
+
+class _Searcher(Searcher):
+    def __init__(self, hooks: _Round) -> None:
+        super().__init__()
+        self._hooks = hooks
+
+    def suggest(self, trial_id: str) -> Any:
+        return self._hooks.suggest(trial_id)
+
+    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        pass
+
+    def save(self, checkpoint_path: str) -> None:
+        pass
+
+
+class _Scheduler(FIFOScheduler):
+    def __init__(self, hooks: _Round) -> None:
+        super().__init__()
+        self._hooks = hooks
+
+    def on_trial_result(self, tune_controller: Any, trial: TuneTrial, result: dict[str, Any]) -> str:
+        return self.STOP if self._hooks.heard(trial.trial_id, result) else self.CONTINUE
+
+    def choose_trial_to_run(self, tune_controller: Any) -> None:
+        """Choose none. Tune would give a freed actor to the oldest waiting trial and kill the actor that is
+        starting for it, so that with short trials no second actor would ever come up."""
+
+
+class _Callback(tune.Callback):
+    def __init__(self, hooks: _Round) -> None:
+        self._hooks = hooks
+
+    def on_trial_result(
+        self, iteration: int, trials: Any, trial: TuneTrial, result: Any, **info: Any
+    ) -> None:
+        del result["outcome"]  # Tune would keep it, fitted denoiser and all.
+
+    def on_trial_error(self, iteration: int, trials: Any, trial: TuneTrial, **info: Any) -> None:
+        self._hooks.lost(trial)
+
+    def on_step_end(self, iteration: int, trials: Any, **info: Any) -> None:
+        self._hooks.tick(None)
