@@ -19,6 +19,8 @@ from denoise_core.seeding import integers, normal, uniform
 
 MIN_LOG_SIGMA = math.log(0.05)
 """For standardised input. Without a floor, σ of a constant column falls to 0 and the updates blow up."""
+FIRST_LOG_SIGMA = math.log(0.3)
+"""At σ = 1, noise explains uncorrelated columns, such as logits, and the hidden units are slow to start."""
 
 
 class Training(Settings):
@@ -43,7 +45,7 @@ class Boltzmann(nn.Module):
         self.visible_bias_V = nn.Buffer(mean_V if gaussian else mean_V.logit(eps=1e-3))
         self.hidden_bias_H = nn.Buffer(mean_V.new_zeros(hidden))
         if gaussian:
-            self.log_sigma_V = nn.Buffer(torch.zeros_like(mean_V))
+            self.log_sigma_V = nn.Buffer(torch.full_like(mean_V, FIRST_LOG_SIGMA))
 
     @property
     def gaussian(self) -> bool:
@@ -86,7 +88,7 @@ class Boltzmann(nn.Module):
         if not self.gaussian:
             return [weight_VH, -weight_B @ visible_BV, hidden_bias_H]
         residual_BV = self._scaled(visible_BV - self.visible_bias_V)
-        # ∂F/∂log σ = -((v - b)/σ)² + (v/σ) W h; the weights' gradient has summed the last term.
+        # ∂F/∂log σ = -((v - b)/σ)² + (v/σ) W h; the last term comes from W's gradient.
         log_sigma_V = -weight_B @ residual_BV.square() - torch.linalg.vecdot(self.weight_VH, weight_VH)
         return [weight_VH, self._scaled(-weight_B @ residual_BV), hidden_bias_H, log_sigma_V]
 
