@@ -57,6 +57,7 @@ def render(run: Run) -> str:
         comparison=methods,
         search=trials,
         severities=SEVERITIES,
+        tested=any(len(board.seeds) > 1 for board in run.scores.boards.values()),
         space=yaml.safe_dump(
             run.meta.get("space", {}), sort_keys=False, default_flow_style=None, allow_unicode=True
         ),

@@ -122,18 +122,25 @@ def _results(path: Path) -> pd.DataFrame:
             raise ValueError(f"it has {rows:,} rows, and the limit is {MAX_ROWS:,}")
         _require(RESULT_TYPES, stored.schema_arrow.names)
         text = [name for name, kind in RESULT_TYPES.items() if kind == "category"]
-        table = pq.ParquetFile(file, read_dictionary=text).read()
-    for name in RESULT_TYPES:
-        if name != "layer" and table[name].null_count:
-            raise ValueError(f"column {name} has empty values")
-    layer = table["layer"].cast(pa.int64()).to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
-    place = table.column_names.index("layer")
-    results = table.drop_columns("layer").to_pandas(ignore_metadata=True, split_blocks=True)
-    results.insert(place, "layer", layer)
-    results = results.astype(RESULT_TYPES)
+        stored = pq.ParquetFile(file, read_dictionary=text)
+        results = pd.DataFrame(
+            {name: _column(stored, name) for name in stored.schema_arrow.names}, copy=False
+        )
     if not results["accuracy"].between(0, 1).all():
         raise ValueError("accuracy must lie between 0 and 1")
     return results
+
+
+def _column(stored: pq.ParquetFile, name: str) -> pd.Series:
+    """Reading a column at a time keeps a second copy of the whole table out of memory."""
+    column = stored.read([name])[name]
+    if name == "layer":
+        return column.cast(pa.int64()).to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
+    if name not in RESULT_TYPES:
+        return column.to_pandas()
+    if column.null_count:
+        raise ValueError(f"column {name} has empty values")
+    return column.to_pandas().astype(RESULT_TYPES[name])
 
 
 def _trials(path: Path) -> pd.DataFrame:

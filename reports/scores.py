@@ -118,7 +118,7 @@ def arrange(results: pd.DataFrame, meta: dict[str, Any]) -> Scores:
         own = candidates[candidates["backbone"] == backbone]
         rows = own.index.to_numpy()
         if own["denoised"].iloc[0] or own["repaired"].iloc[0] or not scored_CS[rows[0]].any():
-            omissions.append(f"{backbone} is left out: it has no undenoised scores to compare with yet.")
+            omissions.append(f"{backbone} is left out: its undenoised scores do not cover the grid yet.")
             continue
         kept_C, shared_S = _comparable(scored_CS[rows])
         if not kept_C.all():

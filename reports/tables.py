@@ -51,13 +51,14 @@ class Table:
         alignment = "".join("r" if column.style == "number" else "l" for column in self.columns)
         lines = [
             rf"% Needs \usepackage{{booktabs{',longtable' * (kind == 'longtable')}}}",
+            r"{\footnotesize\setlength{\tabcolsep}{3pt}",
             rf"\begin{{{kind}}}{{{alignment}}}",
             r"\toprule",
             row(column.title for column in self.columns),
             r"\midrule" + r"\endhead" * (kind == "longtable"),
             *map(row, zip(*(column.cells for column in self.columns), strict=True)),
             r"\bottomrule",
-            rf"\end{{{kind}}}",
+            rf"\end{{{kind}}}}}",
         ]
         return "\n".join(lines) + "\n"
 

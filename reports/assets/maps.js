@@ -141,14 +141,15 @@ function paintMaps(sheet, { backbone: chosen, kinds: pair, denoiser, repair }, p
   const coloured = views.flatMap(([, map]) => map.gain.filter((_, cell) => map.verdict[cell] !== TIE));
   const least = Math.max(-most, Math.floor(extent([0, ...coloured])[0] / 100) * 100);
 
+  const tested = backbones.some(({ seeds }) => seeds > 1);
   sheet.subtitle([`Denoiser: ${denoiser ?? "any"}`, repairText(repair)]);
   sheet.legend([
     ...inPlaceOrder(backbones.flatMap(({ candidates }) => candidates.place)).map((place) => [
-      layerGlyph(14, 14, { verdict: CLEAR, place, text: placeMark(place) }),
+      layerGlyph(14, 14, { verdict: tested ? CLEAR : UNTESTED, place, text: placeMark(place) }),
       placeName(backbones, place),
     ]),
     gainKey(least, most),
-    ...(backbones.some(({ seeds }) => seeds > 1) ? [[hollow(14, 14), "no established gain"]] : []),
+    ...(tested ? [[hollow(14, 14), "no established gain"]] : []),
   ]);
   sheet.legend(verdictKeys(backbones));
 

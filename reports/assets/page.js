@@ -1,6 +1,8 @@
 // Controls, tooltips, downloads and redrawing.
 
-const packedData = Uint8Array.from(atob(document.getElementById("data").textContent), (c) => c.charCodeAt(0));
+const decoded = atob(document.getElementById("data").textContent);
+const packedData = new Uint8Array(decoded.length);
+for (let index = 0; index < decoded.length; index++) packedData[index] = decoded.charCodeAt(index);
 const DATA = await new Response(
   new Blob([packedData]).stream().pipeThrough(new DecompressionStream("gzip")),
 ).json();

@@ -24,6 +24,7 @@ _EXPORTED = [
 class Answer:
     headline: str
     sentences: list[str]
+    by_regime: list[str]
     overall: Table
     regimes: Table
     backbone: str
@@ -33,7 +34,7 @@ def answer(run: Run) -> Answer:
     rows = _rows(run)
     overall, regimes = rows[rows["regime"] == ALL], rows[rows["regime"] != ALL]
     top = next(overall[overall["best_backbone"] != ""].itertuples())
-    sentences = [_result(run, top), _doubts(run, top), *_by_regime(run, regimes)]
+    sentences = [_result(run, top), _doubts(run, top)]
     damage = [
         text("Feature noise", regimes["x_kind"]),
         text("Edge noise", regimes["a_kind"]),
@@ -42,6 +43,7 @@ def answer(run: Run) -> Answer:
     return Answer(
         _headline(run, top),
         list(filter(None, sentences)),
+        _by_regime(run, regimes),
         _table(run, "damage-unknown", "When the damage is unknown: one choice for every cell", overall, []),
         _table(run, "regimes", "When the damage is known: a choice for each regime", regimes, damage),
         top.backbone,
@@ -133,7 +135,10 @@ def _by_regime(run: Run, rows: pd.DataFrame) -> list[str]:
         ]
     ).value_counts()
     tally = listing([f"{name} in {times}" for name, times in picks.items()])
-    sentences = [f"Of {count(len(rows), 'pairing')} of backbone and regime, validation picks {tally}."]
+    cases, backbones = count(rows["regime"].nunique(), "regime"), len(run.scores.boards)
+    if backbones > 1:
+        cases = f"{len(rows)} cases ({backbones} backbones in {cases})"
+    sentences = [f"If the damage is known: of {cases}, validation picks {tally}."]
 
     treated = rows[[not _untouched(row) for row in rows.itertuples()]]
     if (treated["verdict"] != "untested").any():
@@ -146,7 +151,7 @@ def _by_regime(run: Run, rows: pd.DataFrame) -> list[str]:
         )
     for row in treated[treated["verdict"] != "tie"].nlargest(1, "val_gain").itertuples():
         sentences.append(
-            f"The largest gain is for {row.backbone} under {row.damage} damage ({row.x_kind} features, "
+            f"There is most to gain for {row.backbone} under {row.damage} damage ({row.x_kind} features, "
             f"{row.a_kind} edges): from {percent(row.baseline_accuracy)} to {percent(row.test_accuracy)} "
             f"with {recipe(run, row.backbone, row.denoiser, row.layer, row.edge_repair)}."
         )
