@@ -38,11 +38,13 @@ def points(fraction: Any) -> str:
 
 
 def interval(low: Any, high: Any) -> str:
-    return MISSING if pd.isna(low) else f"{points(low)} to {points(high)}"
+    return MISSING if pd.isna(low) or low == high else f"{points(low)} to {points(high)}"
 
 
 def with_interval(mean: float, low: Any, high: Any) -> str:
-    return f"{points(mean)} points" + ("" if pd.isna(low) else f" (95% interval {interval(low, high)})")
+    return f"{points(mean)} points" + (
+        "" if pd.isna(low) or low == high else f" (95% interval {interval(low, high)})"
+    )
 
 
 def duration(seconds: Any) -> str:
@@ -81,6 +83,8 @@ def recipe(run: Run, backbone: str, denoiser: str, layer: Any, edge_repair: str 
     return listing(steps) or "no denoising"
 
 
-def packed(fractions: np.ndarray) -> list | None:
+def packed(fractions: np.ndarray, digits: int = 0) -> list | None:
     """Hundredths of a point, for the page's script; None for the intervals of a single seed."""
-    return None if np.isnan(fractions).all() else np.rint(fractions * 1e4).astype(int).tolist()
+    if np.isnan(fractions).all():
+        return None
+    return np.round(fractions * 1e4, digits).astype(float if digits else int).tolist()

@@ -175,7 +175,9 @@ function setUpExplorer() {
   controls.select("repair", "Edge repair", named(DATA.repairs), candidate(best, best.winner).repair);
   controls.select("measure", "Show", [["accuracy", "Accuracy"], ["gain", "Gain"]]);
   controls.select("axis", "Against", varied.length ? varied : axes.slice(0, 1));
-  if (DATA.backbones.some(({ seeds }) => seeds > 1)) controls.check("bands", "95% bands", true);
+  // Bands from two seeds are so wide that they hide the curves, so they start switched off.
+  const seeds = Math.max(...DATA.backbones.map((backbone) => backbone.seeds));
+  if (seeds > 1) controls.check("bands", "95% bands", seeds > 2);
   const playground = setUpPlayground(view);
   const refreshSliders = setUpSliders(controls, [controls.node, playground.controls.node]);
   refreshSliders();

@@ -114,7 +114,7 @@ function verdictKeys(backbones) {
   const tested = [
     key(CLEAR, "clear win"),
     key(LAYER_TIE, "helps; tied with the runner-up (lower right)"),
-    key(TIE, "tied with no denoising"),
+    key(TIE, "tie between denoising and none"),
   ];
   return [
     ...(backbones.some(({ seeds }) => seeds > 1) ? tested : []),

@@ -90,7 +90,8 @@ def _row(board: Board, method: Method, methods: list[Method]) -> pd.DataFrame:
 def _marks(method: Method) -> dict[str, Any]:
     gain = method.decision.gain
     marks = {"label": method.label, "family": method.family, "winner": method.decision.winner.tolist()}
-    return marks | {"gain": packed(gain.mean), "low": packed(gain.low), "high": packed(gain.high)}
+    # Extra digits, so that the figure's labels round as the table's do.
+    return marks | {"gain": packed(gain.mean, 4), "low": packed(gain.low, 4), "high": packed(gain.high, 4)}
 
 
 def _sentences(run: Run, rows: pd.DataFrame) -> list[str]:

@@ -1,8 +1,10 @@
 """Reading run folders, and writing files that are whole and safe."""
 
 import csv
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -18,6 +20,14 @@ from tests.reports.simulated import edit, simulate
 def test_reports_needs_neither_torch_nor_ray():
     check = "import sys, reports; sys.exit(bool({'torch', 'ray', 'optuna', 'mlflow'} & set(sys.modules)))"
     subprocess.run([sys.executable, "-c", check], check=True, timeout=120)
+
+
+def test_a_stored_folder_of_format_1_still_opens(tmp_path):
+    """The folder is simulated, and frozen: it stands for users' old runs, so never write it again."""
+    run = write_report(shutil.copytree(Path(__file__).with_name("format_1"), tmp_path / "run"))
+    assert (len(run.results), len(run.trials), run.trials["hidden"].max()) == (36, 3, 256)
+    choice = choose(run, regime="blank-corrupt-high")
+    assert (choice.trial, choice.layer, choice.gain) == (1, 0, pytest.approx(0.0768))
 
 
 def test_a_folder_without_a_run_is_refused(tmp_path):
