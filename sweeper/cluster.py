@@ -26,9 +26,6 @@ _WORKER_ENVIRONMENT = {
     # Keep freed memory: faulting in the pages of each large tensor afresh costs more than the arithmetic.
     "MALLOC_MMAP_MAX_": "0",
     "MALLOC_TRIM_THRESHOLD_": str(4 * 2**30),
-    # Tune gives its actors this. With the same environment they can take over the processes that trained the
-    # backbones, which have torch loaded.
-    "PL_DISABLE_FORK": "1",
 }
 _EMBEDDED_ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -116,8 +113,7 @@ def _code(plug_ins: Iterable[str]) -> list[str]:
     roots = {location.parent for name in names if (location := _location(name))} - installed
     loaded = (_location(name) for name in list(sys.modules) if "." not in name and name != "__main__")
     beside = [location for location in loaded if location and location.parent in roots] if roots else []
-    ours = [Path(__file__).resolve().parents[1] / name for name in _PACKAGES]
-    return list(dict.fromkeys(map(str, ours + beside)))
+    return list(dict.fromkeys(map(str, [*map(_location, _PACKAGES), *beside])))
 
 
 def _location(name: str) -> Path | None:

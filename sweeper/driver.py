@@ -82,10 +82,8 @@ def _launch(
     request: Request, address: str | None, plan: Plan, record: Record, terminal: Terminal, began: float
 ) -> reports.Run:
     from sweeper.execution import execute
-    from sweeper.preparation import check_files
 
     space = plan.space
-    check_files(record)
     with terminal:
         terminal.progress(f"Loading {space.dataset}")
         graph = core.load_graph(space.dataset, Path(space.data_dir) if space.data_dir else None)

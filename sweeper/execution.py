@@ -1,4 +1,4 @@
-"""Carry out a plan on Ray: backbones and edge repairs first, then the trials."""
+"""Carry out a plan on Ray, and say how it goes."""
 
 import time
 
@@ -9,94 +9,97 @@ from sweeper import SweepError
 from sweeper.agenda import Agenda
 from sweeper.cluster import connected
 from sweeper.interrupts import raise_if_interrupted
+from sweeper.jobs import Job, PartJob, TrialJob
 from sweeper.plan import Plan
-from sweeper.preparation import fit_parts, with_parts
-from sweeper.record import NONE, Part, Record, Trial, grid_cells
+from sweeper.record import Record, grid_cells
 from sweeper.resources import Capacity, size_trials
 from sweeper.tables import write_tables
-from sweeper.terminal import Terminal, time_left
-from sweeper.tuning import run_trials
+from sweeper.terminal import Terminal
+from sweeper.tuning import run_jobs
+from sweeper.views import Pace
 from sweeper.worker import Inputs
 
 _TABLES_SHARE_OF_TIME = 0.01
 _SECONDS_BETWEEN_TABLES = 2
+_SECONDS_BETWEEN_UPDATES = 0.25
+_CAUSES_SHOWN = 10
 
 
 def execute(
     plan: Plan, record: Record, graph: core.Graph, address: str | None, retry_failed: bool, terminal: Terminal
 ) -> None:
     """Raises SweepError if, in the end, some study has no result."""
-    space, agenda = plan.space, Agenda(plan, record, retry_failed)
-    parts = [part for part in plan.parts() if part not in record.parts]
-    errors: dict[Part, str] = {}
+    # The driver puts the models in the object store itself, so that no worker's death can lose them.
+    space, agenda = plan.space, Agenda(plan, record, retry_failed, share=ray.put)
 
-    def show(stage: str, done: int = 0, total: int | None = None, *details: str) -> None:
+    def show(stage: str) -> None:
         raise_if_interrupted()
-        terminal.progress(stage, done, total, *details)
+        terminal.progress(stage)
 
-    if parts or agenda.waiting:
+    if agenda.parts_left or agenda.waiting().total():
         show("Joining the cluster" if address else "Starting Ray")
         with connected(address, _plug_ins(plan)):
             cells = [core.Cell(*cell) for cell in grid_cells(space.noise.model_dump())]
             needed = core.trial_bytes(graph, space.training, cells, len(space.seeds), _widest(plan))
             capacity = size_trials(space.resources, needed, show)
             terminal.say(f"Ray: {capacity.describe()}, each with {capacity.demand}")
-            inputs = Inputs(ray.put(graph), space.training, cells, capacity.demand.cpus, files={})
-            stage = "Backbones and edge repairs" if any(p.kind == "repair" for p in parts) else "Backbones"
-            errors = fit_parts(
-                parts,
-                record,
-                inputs,
-                capacity,
-                lambda done: show(stage, done, len(parts), capacity.describe()),
-            )
-            if not any(part.kind == "repair" for part in errors):
-                agenda.drop_unready()
-                watch = _Watch(record, agenda, capacity, terminal)
-                run_trials(agenda, with_parts(inputs, record), capacity, watch.tick)
-    _judge(plan, record, agenda, errors)
+            inputs = Inputs(ray.put(graph), space.training, cells, capacity.demand.cpus)
+            run_jobs(agenda, inputs, capacity, _Watch(record, agenda, capacity, terminal))
+    _judge(plan, record, agenda)
 
 
 class _Watch:
-    """Keeps the progress line and the tables fresh while trials run."""
+    """Keeps the progress line and the tables fresh while jobs run."""
 
     def __init__(self, record: Record, agenda: Agenda, capacity: Capacity, terminal: Terminal) -> None:
         self._record, self._agenda, self._capacity, self._terminal = record, agenda, capacity, terminal
-        self._total, self._began = agenda.waiting, time.monotonic()
-        self._denoised = self._failed = 0
-        self._left, self._causes = "", set[str]()
-        self._stale, self._tables_due = False, 0.0
+        self._parts, self._trials = agenda.parts_left, agenda.waiting().total()
+        self._pace = Pace(record)
+        self._failed, self._causes = 0, set[str]()
+        self._stale, self._tables_due, self._update_due = False, 0.0, 0.0
 
-    def tick(self, trial: Trial | None) -> None:
-        raise_if_interrupted()
-        left = self._agenda.waiting + len(self._agenda.running)
-        if trial:
+    def finished(self, job: Job, error: str) -> None:
+        if isinstance(job, PartJob):
+            name = f"The {job.part.kind} {job.part.name}"
+        else:
+            name = f"Trial {job.trial} ({job.study.name})"
+            self._pace.add(self._record.trials[job.trial])
+            self._failed += bool(error)
             self._stale = True
-            self._note_failure(trial)
-            self._denoised += trial.study.denoiser != NONE
-            self._left = time_left(time.monotonic() - self._began, self._denoised, left)
-        failed = f"{self._failed} failed" if self._failed else ""
-        self._terminal.progress(
-            "Trials", self._total - left, self._total, failed, self._capacity.describe(), self._left
-        )
-        if not trial and self._stale and (began := time.monotonic()) > self._tables_due:
+        if error and error not in self._causes and len(self._causes) < _CAUSES_SHOWN:
+            self._causes.add(error)
+            self._terminal.say(f"{name} failed: {error}")
+
+    def tick(self, running: list[Job]) -> None:
+        raise_if_interrupted()
+        now = time.monotonic()
+        if now > self._update_due:
+            self._show(running)
+            self._update_due = now + _SECONDS_BETWEEN_UPDATES
+        if self._stale and now > self._tables_due:
             write_tables(self._record, "running")
-            pause = max(_SECONDS_BETWEEN_TABLES, (time.monotonic() - began) / _TABLES_SHARE_OF_TIME)
-            self._stale, self._tables_due = False, time.monotonic() + pause
+            pause = max(_SECONDS_BETWEEN_TABLES, (time.monotonic() - now) / _TABLES_SHARE_OF_TIME)
+            self._stale, self._tables_due = False, now + pause
 
-    def _note_failure(self, trial: Trial) -> None:
-        self._failed += trial.state == "failed"
-        if trial.error and trial.error not in self._causes and len(self._causes) < 10:
-            self._causes.add(trial.error)
-            self._terminal.say(f"Trial {trial.number} ({trial.study.name}) failed: {trial.error}")
-
-
-def _judge(plan: Plan, record: Record, agenda: Agenda, errors: dict[Part, str]) -> None:
-    if errors:
-        causes = {(part.kind, part.name): f"with seed {part.seed}: {error}" for part, error in errors.items()}
-        raise SweepError(
-            "\n".join(f"The {kind} {name} failed {cause}" for (kind, name), cause in causes.items())
+    def _show(self, running: list[Job]) -> None:
+        left = self._agenda.waiting()
+        left.update(job.study for job in running if isinstance(job, TrialJob))
+        fitted = self._parts - self._agenda.parts_left
+        self._terminal.progress(
+            "Trials",
+            self._trials - left.total(),
+            self._trials,
+            f"backbones and repairs {fitted}/{self._parts}" if fitted < self._parts else "",
+            f"{self._failed} failed" if self._failed else "",
+            self._capacity.describe(),
+            self._pace.time_left(left, self._capacity.slots),
         )
+
+
+def _judge(plan: Plan, record: Record, agenda: Agenda) -> None:
+    if errors := agenda.part_errors:
+        causes = {f"{p.kind} {p.name}": f"with seed {p.seed}: {error}" for p, error in errors.items()}
+        raise SweepError("\n".join(f"The {part} failed {cause}" for part, cause in causes.items()))
     failures = {trial.study: trial.error for trial in record.finished() if trial.state == "failed"}
     if agenda.hopeless:
         raise SweepError(f"Every trial has failed, so the sweep was stopped. {list(failures.values())[-1]}")

@@ -1,25 +1,38 @@
 """What the driver and the workers say to each other."""
 
 import math
-import re
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
-from sweeper.record import Event, Params, Study
+from sweeper.record import Event, Params, Part, Study
 
 Curve = list[tuple[int, dict[str, float]]]
+FileKey = tuple[Any, ...]  # The words of a file's name under models/.
 
 
 @dataclass(frozen=True)
-class Job:
-    """The part of a trial that has no scores yet."""
+class PartJob:
+    part: Part
+
+
+@dataclass(frozen=True)
+class TrialJob:
+    """As much of a trial as has no scores yet."""
 
     trial: int
     study: Study
-    params: Params
-    repairs: dict[int, list[str]]  # By seed.
+    params: Params = field(repr=False)
+    repairs: dict[int, list[str]] = field(repr=False)  # By seed.
     probe: bool  # Report on a few cells first, so that the trial can be pruned.
-    keep_seed: int | None  # Send back the denoiser that is fitted with this seed.
+    first_seed: int  # The denoiser that is fitted with it is kept.
+    files: dict[FileKey, Any] = field(repr=False)  # References into the object store.
+
+    def __deepcopy__(self, _: object) -> Self:
+        """Tune copies what it is given, and a copied reference forgets its owner."""
+        return self
+
+
+Job = PartJob | TrialJob
 
 
 @dataclass
@@ -43,12 +56,3 @@ class Outcome:
 
     def fields(self, *without: str) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key not in ("files", *without)}
-
-
-def cause_of(ray_error: str) -> str:
-    """Ray's account of a worker's death, on one line, without its colours and identifiers."""
-    text = re.sub(r"\x1b\[[\d;]*m", "", ray_error)
-    if "Traceback" in text or 'File "' in text:
-        text = text.strip().splitlines()[-1]
-    text = re.sub(r"(?m)^\s+(class_name|actor_id|pid|namespace|ip):.*$|^Failure # .*$", "", text)
-    return " ".join(text.split())[:600]

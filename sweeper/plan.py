@@ -7,6 +7,7 @@ from typing import Any
 
 from denoise_core import DENOISERS, InputError
 from sweeper.domain import Domain
+from sweeper.folder import model_path
 from sweeper.record import FINISHED, NONE, Part, Record, Study, Trial
 from sweeper.schema import under
 from sweeper.space import MAX_TRIALS, Noise, Space
@@ -35,7 +36,7 @@ class Plan:
     def parts(self) -> list[Part]:
         backbones = dict.fromkeys(study.backbone for study in self.totals())
         repairs = [name for name in self.space.edge_repair if name != NONE]
-        kinds = [*(("backbone", name) for name in backbones), *(("repair", name) for name in repairs)]
+        kinds = [*(("repair", name) for name in repairs), *(("backbone", name) for name in backbones)]
         return [Part(kind, name, seed) for kind, name in kinds for seed in self.space.seeds]
 
     def resolved(self, earlier: dict[str, Any]) -> dict[str, Any]:
@@ -55,6 +56,7 @@ class Plan:
 def make_plan(space: Space, record: Record) -> Plan:
     if record.parts:
         space = _continued(space, record)
+        _check_models(record)
     by_study = defaultdict(list)
     for trial in record.trials.values():
         by_study[trial.study].append(trial)
@@ -105,6 +107,14 @@ def _continued(space: Space, record: Record) -> Space:
         _refuse(record, changes)
     kept = {key: list(dict.fromkeys([*earlier[key], *now[key]])) for key in ("seeds", "edge_repair")}
     return space.model_copy(update={**kept, "noise": Noise.model_construct(**earlier["noise"])})
+
+
+def _check_models(record: Record) -> None:
+    """A backbone trained anew might differ from the one that the finished trials were scored with."""
+    for kind, name, seed in record.parts:
+        path = model_path(record.folder, "edits" if kind == "repair" else kind, name, seed)
+        if not path.is_file():
+            raise InputError(f"{path} is missing, and the run can't be continued without it.")
 
 
 def _differences(key: str, earlier: Any, now: Any) -> list[str]:

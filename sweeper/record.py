@@ -169,7 +169,7 @@ class Record:
         }
 
     def finished(self) -> list[Trial]:
-        return [trial for trial in self.trials.values() if trial.state in FINISHED]
+        return [trial for _, trial in sorted(self.trials.items()) if trial.state in FINISHED]
 
     def missing(self, trial: Trial) -> dict[int, list[str]]:
         """By seed, the edge repairs of the latest space that a trial has no scores for."""

@@ -27,8 +27,6 @@ class Searcher:
     """One study's search, given the trials inside its domain that earlier launches started."""
 
     def __init__(self, study: Study, domain: Domain, search: Any, budget: int, earlier: list[Trial]) -> None:
-        self.started = len(earlier)
-        self.budget = budget
         self.can_prune = budget > _TRIALS_BEFORE_PRUNING
         self._domain = domain
         self._seen = {_identity(trial.params) for trial in earlier}
@@ -59,7 +57,6 @@ class Searcher:
             params = next(params for params in self._grid if _identity(params) not in self._seen)
             self.resume(number, params)
         self._seen.add(_identity(params))
-        self.started += 1
         return params
 
     def resume(self, number: int, params: Params) -> None:

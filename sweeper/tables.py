@@ -53,7 +53,7 @@ def _write_results(record: Record, path: Path) -> None:
         accuracies.clear()
 
     with replacing(path) as scratch, pq.ParquetWriter(scratch, _SCHEMA) as writer:
-        for trial in record.trials.values():
+        for trial in record.finished():
             if trial.state != "complete":
                 continue
             for (repair, seed), accuracy_CS in sorted(record.scores(trial).items()):

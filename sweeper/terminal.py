@@ -59,8 +59,3 @@ def duration(seconds: float) -> str:
     if minutes >= 60:
         return f"{minutes // 60} h {minutes % 60} min"
     return f"{minutes} min {rest} s" if minutes else f"{rest} s"
-
-
-def time_left(elapsed: float, done: int, left: int) -> str:
-    """Studies take turns, so the trials that have finished are a fair sample of those to come."""
-    return f"about {duration(elapsed / done * left)} left" if done and left else ""

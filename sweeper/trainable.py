@@ -1,4 +1,4 @@
-"""A trial as Ray Tune sees it."""
+"""A job as Ray Tune sees it."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from ray import tune
 from sweeper.worker import Inputs, Worker
 
 
-class DenoiserTrial(tune.Trainable):
+class SweepJob(tune.Trainable):
     """One step is the probe and the next is the rest. The actor is reused, and its `Worker` with it."""
 
     def setup(self, config: dict[str, Any], inputs: Inputs) -> None:  # type: ignore[override]

@@ -1,16 +1,18 @@
 """Run an agenda on Ray Tune.
 
 Tune places trials, reuses actors and stops what is pruned. It keeps no state that matters: its own restore
-loses or repeats work after a crash, so each launch starts it afresh from the record.
+loses or repeats work after a crash, so each launch starts it afresh from the record. Backbones and edge repairs
+pass through it too: a Ray task's process can't become an actor, so as tasks they would load torch a second time.
 """
 
 import gc
 import os
+import re
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 from unittest import mock
 
 from ray import tune
@@ -18,11 +20,10 @@ from ray.tune.experiment import Trial as TuneTrial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
-from sweeper.agenda import Agenda
-from sweeper.jobs import Job, cause_of
-from sweeper.record import Trial
+from sweeper.agenda import ATTEMPTS, Agenda
+from sweeper.jobs import Job, Outcome, TrialJob
 from sweeper.resources import Capacity
-from sweeper.trainable import DenoiserTrial
+from sweeper.trainable import SweepJob
 from sweeper.worker import Inputs
 
 # Tune holds on to every trial and walks over them all at each step, so a long sweep is cut into rounds.
@@ -37,13 +38,18 @@ _ENVIRONMENT = {
 }
 
 
-def run_trials(
-    agenda: Agenda, inputs: Inputs, capacity: Capacity, tick: Callable[[Trial | None], None]
-) -> None:
-    """Run until nothing is left. `tick` is called often, with a trial whenever one finishes."""
-    trainable = tune.with_parameters(DenoiserTrial, inputs=inputs)
-    while agenda.waiting and not agenda.hopeless:
-        hooks = _Round(agenda, capacity, tick)
+class Watch(Protocol):
+    def finished(self, job: Job, error: str) -> None: ...
+
+    def tick(self, running: list[Job]) -> None:
+        """Called several times a second. It may raise to stop the sweep."""
+
+
+def run_jobs(agenda: Agenda, inputs: Inputs, capacity: Capacity, watch: Watch) -> None:
+    """Run until the agenda has nothing more to give."""
+    trainable = tune.with_parameters(SweepJob, inputs=inputs)
+    while True:
+        hooks = _Round(agenda, capacity, watch)
         with tempfile.TemporaryDirectory() as scratch, mock.patch.dict(os.environ, _ENVIRONMENT):
             try:
                 tune.run(
@@ -61,12 +67,14 @@ def run_trials(
                     verbose=0,
                 )
             except _Escape as escape:
-                raise escape.args[0] from None
+                if escape.args:
+                    raise escape.args[0] from None
+                return
         gc.collect()
 
 
 class _Escape(BaseException):
-    """Carries an error of the driver's own past Tune, which would blame a trial for it and go on."""
+    """Leaves Tune at once. It carries any error of the driver's own, which Tune would blame on a trial."""
 
 
 @contextmanager
@@ -78,8 +86,8 @@ def _escaping() -> Iterator[None]:
 
 
 class _Round:
-    def __init__(self, agenda: Agenda, capacity: Capacity, tick: Callable[[Trial | None], None]) -> None:
-        self._agenda, self._capacity, self.tick = agenda, capacity, _escaping()(tick)
+    def __init__(self, agenda: Agenda, capacity: Capacity, watch: Watch) -> None:
+        self._agenda, self._capacity, self._watch = agenda, capacity, watch
         self._jobs: dict[str, Job] = {}
         self._started = 0
 
@@ -92,23 +100,44 @@ class _Round:
             self._jobs[tune_id] = job
             self._started += 1
             return {"job": job}
-        return None if self._jobs else Searcher.FINISHED  # A running job may yet come back to be run again.
+        if self._jobs:  # One may yet make way for others, or come back to be run again.
+            return None
+        if has_room:
+            raise _Escape  # All is done. Tune would go on to save its state and stop its actors one by one.
+        return Searcher.FINISHED
 
     @_escaping()
     def heard(self, tune_id: str, result: dict[str, Any]) -> bool:
-        """Take in a trial's report, and say whether the trial is over."""
-        job, outcome = self._jobs[tune_id], result["outcome"]
-        if not result["final"] and not self._agenda.should_prune(job, outcome.probe):
+        """Take in a job's report, and say whether the job is over."""
+        job, outcome, probing = self._jobs[tune_id], result["outcome"], not result["final"]
+        if probing and isinstance(job, TrialJob) and not self._agenda.should_prune(job, outcome.probe):
             return False
-        self.tick(self._agenda.finish(self._jobs.pop(tune_id), outcome, pruned=not result["final"]))
+        self._finish(self._jobs.pop(tune_id), outcome, pruned=probing)
         return True
 
     @_escaping()
     def lost(self, trial: TuneTrial) -> None:
-        log = Path(trial.error_file)
-        cause = cause_of(log.read_text())
+        job, log = self._jobs.pop(trial.trial_id), Path(trial.error_file)
+        if not self._agenda.requeue(job):
+            self._finish(job, Outcome(error=f"Its worker died {ATTEMPTS} times. {_cause(log.read_text())}"))
         log.unlink()  # All trials share the folder, and Tune appends.
-        self.tick(self._agenda.lose(self._jobs.pop(trial.trial_id), cause))
+
+    @_escaping()
+    def tick(self) -> None:
+        self._watch.tick(list(self._jobs.values()))
+
+    def _finish(self, job: Job, outcome: Outcome, pruned: bool = False) -> None:
+        self._agenda.finish(job, outcome, pruned=pruned)
+        self._watch.finished(job, outcome.error)
+
+
+def _cause(ray_error: str) -> str:
+    """Ray's account of a worker's death, on one line, without its colours and identifiers."""
+    text = re.sub(r"\x1b\[[\d;]*m", "", ray_error)
+    if 'File "' in text:
+        text = text.strip().splitlines()[-1]
+    text = re.sub(r"(?m)^\s+(class_name|actor_id|pid|namespace|ip):.*$|^Failure # .*$", "", text)
+    return " ".join(text.split())[:600]
 
 
 class _Searcher(Searcher):
@@ -152,4 +181,4 @@ class _Callback(tune.Callback):
         self._hooks.lost(trial)
 
     def on_step_end(self, iteration: int, trials: Any, **info: Any) -> None:
-        self._hooks.tick(None)
+        self._hooks.tick()

@@ -1,19 +1,42 @@
 """What `status`, `report` and the end of a launch show. None of it needs torch or Ray."""
 
 import tempfile
-import time
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import ExitStack
 from pathlib import Path
 
 import reports
 from sweeper.folder import claim, in_use
-from sweeper.record import FINISHED, NONE, Record
+from sweeper.record import FINISHED, NONE, Record, Study, Trial
 from sweeper.tables import write_tables
-from sweeper.terminal import Terminal, duration, time_left
+from sweeper.terminal import Terminal, duration
 from sweeper.tracking import Tracker
 
 _CAUSES_SHOWN = 5
+_WINNER_COLUMNS = ["backbone", "denoiser", "layer", "repair", "trial", "before", "after", "gain"]
+
+
+class Pace:
+    """How long each study's trials take. A study with none finished is taken to be like the rest."""
+
+    def __init__(self, record: Record) -> None:
+        self._trials: Counter[Study] = Counter()
+        self._seconds: defaultdict[Study, float] = defaultdict(float)
+        for trial in record.finished():
+            self.add(trial)
+
+    def add(self, trial: Trial) -> None:
+        if trial.study.denoiser != NONE:
+            self._trials[trial.study] += 1
+            self._seconds[trial.study] += trial.seconds
+
+    def time_left(self, left: Counter[Study], workers: int) -> str:
+        means = {study: self._seconds[study] / count for study, count in self._trials.items()}
+        if not (means and workers):
+            return ""
+        usual = sum(means.values()) / len(means)
+        seconds = sum(count * means.get(study, usual) for study, count in left.items())
+        return f"about {duration(seconds / workers)} left"
 
 
 def show_status(folder: Path) -> None:
@@ -85,20 +108,9 @@ def _print_winners(terminal: Terminal, winners: list[reports.Choice]) -> None:
             gain += f" ({100 * choice.gain_low:+.1f} to {100 * choice.gain_high:+.1f})"
         layer = "-" if choice.layer is None else f"z{choice.layer}"
         accuracies = [f"{100 * value:.1f}" for value in (choice.baseline_accuracy, choice.test_accuracy)]
-        rows.append(
-            [
-                choice.backbone,
-                choice.denoiser,
-                layer,
-                choice.edge_repair,
-                str(choice.trial),
-                *accuracies,
-                gain,
-            ]
-        )
-    print_table(
-        terminal, ["backbone", "denoiser", "layer", "repair", "trial", "before", "after", "gain"], rows
-    )
+        what = [choice.backbone, choice.denoiser, layer, choice.edge_repair, str(choice.trial)]
+        rows.append([*what, *accuracies, gain])
+    print_table(terminal, _WINNER_COLUMNS, rows)
 
 
 def print_table(terminal: Terminal, header: list[str], rows: list[list[str]]) -> None:
@@ -113,14 +125,11 @@ def _state(record: Record, running: bool) -> str:
 
 
 def _activity(record: Record) -> str:
-    began = record.launch["time"]
-    if not any(trial.state == "started" for trial in record.trials.values()):
-        return f"{len(record.parts)} backbones and edge repairs fitted"
-    ends = [t.finished_at for t in record.finished() if t.finished_at > began and t.study.denoiser != NONE]
-    since = max([began, *(event["time"] for event in record.parts.values())])
-    left = sum(study["trials"] for study in record.launch["studies"]) - len(record.finished())
-    under_way = f"{len(record.trials) - len(record.finished())} trials under way"
-    return ", ".join(filter(None, [under_way, time_left(time.time() - since, len(ends), left)]))
+    left = Counter({Study.of(study): study["trials"] for study in record.launch["studies"]})
+    left -= Counter(t.study for t in record.finished() if t.state != "complete" or not record.missing(t))
+    under_way = len(record.trials) - len(record.finished())
+    facts = f"{len(record.parts)} backbones and repairs fitted, {under_way} trials under way"
+    return ", ".join(filter(None, [facts, Pace(record).time_left(left, under_way)]))
 
 
 def _peaks(record: Record) -> str:

@@ -4,10 +4,11 @@ import platform
 import resource
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ import safetensors.torch
 import torch
 
 import denoise_core as core
-from sweeper.jobs import Job, Outcome
+from sweeper.jobs import Job, Outcome, PartJob, TrialJob
 from sweeper.record import NONE, Part, pack_scores
 
 PROBE_CELLS = 6
@@ -24,11 +25,10 @@ PROBE_CELLS = 6
 
 @dataclass(frozen=True)
 class Inputs:
-    graph: Any  # An object reference, as is each of `files`.
+    graph: Any  # A reference into the object store.
     recipe: core.Recipe
     cells: list[core.Cell]
     threads: int
-    files: dict[tuple[str, str, int], Any]  # By "backbone" or "edits", name and seed.
 
 
 class Worker:
@@ -40,60 +40,66 @@ class Worker:
         # Sums depend on the number of threads, so it is set by the space and not by the machine.
         torch.set_num_threads(inputs.threads)
         self._damage = cache(lambda seed: core.Damage(self._graph, seed))
-        self._backbone = cache(lambda *key: core.from_bytes(self._file("backbone", *key), self._device))
-        self._edits = cache(lambda *key: safetensors.torch.load(self._file("edits", *key)))
+        self._backbone = cache(self._model)
+        self._edits = cache(lambda reference: safetensors.torch.load(ray.get(reference)))
 
     @cached_property
     def _graph(self) -> core.Graph:
         return ray.get(self._inputs.graph).to(self._device)
 
-    def _file(self, kind: str, name: str, seed: int) -> bytes:
-        return ray.get(self._inputs.files[kind, name, seed])
-
-    def fit_part(self, part: Part) -> Outcome:
-        outcome = Outcome()
-        with self._measured(outcome):
-            if part.kind == "backbone":
-                model = core.train_backbone(
-                    part.name, self._graph, self._inputs.recipe, part.seed, outcome.note
-                )
-                outcome.files = {"backbone": core.to_bytes(model)}
-                outcome.layers = model.layer_names()
-            else:
-                repair, edits = core.plan_repair(part.name, self._damage(part.seed), self._inputs.cells)
-                outcome.files = {"repair": core.to_bytes(repair), "edits": safetensors.torch.save(edits)}
-        return outcome
+    def _model(self, reference: Any) -> Any:
+        return core.from_bytes(ray.get(reference), self._device)
 
     def run(self, job: Job) -> Iterator[tuple[bool, Outcome]]:
         """Yield whether the job is done, and its outcome: after the probe if there is one, and at the end."""
         outcome = Outcome()
-        backbone_name, denoiser_name, layer = job.study
         with self._measured(outcome) as measure:
-            for index, (seed, repairs) in enumerate(job.repairs.items()):
-                backbone, damage, denoiser = self._backbone(backbone_name, seed), self._damage(seed), None
-                edits = [None if name == NONE else self._edits(name, seed) for name in repairs]
-                if layer is not None:
-                    progress = outcome.note if index == 0 else None
-                    denoiser = core.fit_denoiser(
-                        denoiser_name, job.params, backbone, self._graph, layer, seed, progress
-                    )
-                if job.probe and index == 0:
-                    probed_RCS = core.score(
-                        backbone, damage, _spread(self._inputs.cells), denoiser, layer, edits
-                    )
-                    outcome.probe = float(probed_RCS[..., 0].mean(axis=1).max())
+            if isinstance(job, PartJob):
+                self._fit_part(job.part, outcome)
+            else:
+                for _ in self._score_trial(job, outcome):
                     measure()
                     yield False, outcome
-                accuracy_RCS = core.score(backbone, damage, self._inputs.cells, denoiser, layer, edits)
-                outcome.scores += [
-                    pack_scores(n, seed, a) for n, a in zip(repairs, accuracy_RCS, strict=True)
-                ]
-                if denoiser is not None and seed == job.keep_seed:
-                    outcome.files = {"denoiser": core.to_bytes(denoiser)}
         yield True, outcome
 
+    def _fit_part(self, part: Part, outcome: Outcome) -> None:
+        if part.kind == "backbone":
+            model = core.train_backbone(part.name, self._graph, self._inputs.recipe, part.seed, outcome.note)
+            outcome.files, outcome.layers = {"backbone": core.to_bytes(model)}, model.layer_names()
+        else:
+            repair, edits = core.plan_repair(part.name, self._damage(part.seed), self._inputs.cells)
+            outcome.files = {"repair": core.to_bytes(repair), "edits": safetensors.torch.save(edits)}
+
+    def _score_trial(self, job: TrialJob, outcome: Outcome) -> Iterator[None]:
+        """Fill in the outcome, pausing after the probe."""
+        cells, layer = self._inputs.cells, job.study.layer
+        for seed, repairs in job.repairs.items():
+            backbone = self._backbone(job.files["backbone", job.study.backbone, seed])
+            edits = [
+                None if name == NONE else self._edits(job.files["edits", name, seed]) for name in repairs
+            ]
+            damage, denoiser = self._damage(seed), self._denoiser(job, backbone, seed, outcome)
+            if job.probe and seed == job.first_seed:
+                probed_RCS = core.score(backbone, damage, _spread(cells), denoiser, layer, edits)
+                outcome.probe = float(probed_RCS[..., 0].mean(axis=1).max())
+                yield
+            accuracy_RCS = core.score(backbone, damage, cells, denoiser, layer, edits)
+            outcome.scores += map(pack_scores, repairs, repeat(seed), accuracy_RCS)
+
+    def _denoiser(self, job: TrialJob, backbone: core.Backbone, seed: int, outcome: Outcome) -> Any:
+        _, name, layer = job.study
+        if layer is None:
+            return None
+        if seed != job.first_seed:
+            return core.fit_denoiser(name, job.params, backbone, self._graph, layer, seed)
+        if kept := job.files.get(("trial", job.trial)):
+            return self._model(kept)
+        denoiser = core.fit_denoiser(name, job.params, backbone, self._graph, layer, seed, outcome.note)
+        outcome.files = {"trial": core.to_bytes(denoiser)}
+        return denoiser
+
     @contextmanager
-    def _measured(self, outcome: Outcome) -> Iterator[Any]:
+    def _measured(self, outcome: Outcome) -> Iterator[Callable[[], None]]:
         """Fill in the outcome's time, memory and error. A failure is a value, so that the worker lives on."""
         began = time.perf_counter()
 
@@ -112,10 +118,6 @@ class Worker:
         except Exception as error:
             outcome.error = f"{type(error).__name__}: {error}"[:2000]
         measure()
-
-
-def fit_part(inputs: Inputs, part: Part) -> Outcome:
-    return Worker(inputs).fit_part(part)
 
 
 def gpu_bytes() -> int:
