@@ -1,26 +1,48 @@
 """A node-classification data set. N = nodes, F = features."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
 from denoise_core.errors import InputError
+from denoise_core.scaling import Scaling
 from denoise_core.topology import TEST, VAL, Topology
+
+if TYPE_CHECKING:
+    from torch_geometric.data import Data
 
 UNLABELLED = -1
 
 
+class Names(NamedTuple):
+    """The user's own words, in order. Where there are none, things go by their numbers."""
+
+    nodes: tuple[str, ...] | None = None
+    features: tuple[str, ...] | None = None
+    classes: tuple[str, ...] | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Graph:
-    """Features, links, labels and the training split. The other two splits are the topology's tiers."""
+    """Features, links, labels and the training split. The other two splits are the topology's tiers.
+
+    With a `scaling`, `x_NF` is not in the units that the user gave; `to_data` returns those.
+    """
 
     x_NF: Tensor
     topology: Topology
     y_N: Tensor
     train_N: Tensor
+    names: Names = field(default=Names(), repr=False)
+    scaling: Scaling | None = None
+    notes: tuple[str, ...] = ()
+    """What the reader decided, in sentences."""
+    reading: dict[str, object] = field(default_factory=dict, repr=False)
+    """For tables, the keys with which to read a later copy alike."""
 
     @classmethod
     def from_arrays(
@@ -33,18 +55,18 @@ class Graph:
         test_mask: ArrayLike | Tensor,
     ) -> "Graph":
         """Check and convert arrays in PyG's layout. A negative or NaN label marks an unlabelled node."""
-        x_NF = _features(torch.as_tensor(x))
+        x_NF = checked_features(torch.as_tensor(x))
         nodes = len(x_NF)
-        y_N = _labels(_per_node("y", torch.as_tensor(y), nodes))
+        y_N = checked_labels(torch.as_tensor(y), nodes)
         given = {"train_mask": train_mask, "val_mask": val_mask, "test_mask": test_mask}
-        train_N, val_N, test_N = (_split(name, torch.as_tensor(mask), y_N) for name, mask in given.items())
-        shared = (train_N.int() + val_N.int() + test_N.int() > 1).nonzero()
-        if len(shared):
-            raise InputError(
-                f"The splits overlap: {len(shared)} nodes, such as {int(shared[0])}, are in two."
-            )
+        masks = [checked_mask(name, torch.as_tensor(mask), nodes) for name, mask in given.items()]
+        for name, mask_N in zip(given, masks, strict=True):
+            if not (y_N[mask_N] != UNLABELLED).any():
+                raise InputError(f"{name} selects no labelled node.")
+        require_disjoint(masks)
+        train_N, val_N, test_N = masks
         tier_N = (VAL * val_N + TEST * test_N).to(torch.uint8)
-        topology = Topology.from_edges(_edges(torch.as_tensor(edge_index), nodes), tier_N)
+        topology = Topology.from_edges(checked_edges(torch.as_tensor(edge_index), nodes), tier_N)
         return cls(x_NF, topology, y_N, train_N & (y_N != UNLABELLED))
 
     @property
@@ -83,26 +105,74 @@ class Graph:
             "test": int(self.scored(TEST).sum()),
         }
 
+    def describe(self) -> str:
+        """What was read."""
+        return "\n".join([", ".join(f"{n:,} {what}" for what, n in self.counts().items()), *self.notes])
+
+    def to_data(self) -> "Data":
+        """As PyG's `Data`, with each link in both directions. An unlabelled node's `y` is -1."""
+        from torch_geometric.data import Data
+
+        return Data(
+            x=self.scaling.undo(self.x_NF) if self.scaling else self.x_NF,
+            edge_index=self.topology.both_ways(),
+            y=self.y_N,
+            train_mask=self.train_N,
+            val_mask=self.scored(VAL),
+            test_mask=self.scored(TEST),
+        )
+
     def fingerprint(self) -> str:
         """A hash of the contents, whatever the file's name or the order of its edges."""
         digest = hashlib.sha256()
         for tensor in (self.x_NF, self.topology.edges_2E, self.topology.tier_N, self.y_N, self.train_N):
             digest.update(str(tuple(tensor.shape)).encode())
-            digest.update(tensor.cpu().contiguous().numpy())
+            digest.update(tensor.cpu().contiguous().numpy())  # type: ignore[arg-type]
         return digest.hexdigest()
 
 
-def _features(x: Tensor) -> Tensor:
+def checked_features(x: Tensor, allow_nan: bool = False) -> Tensor:
     if x.ndim != 2 or 0 in x.shape:
         raise InputError(
             f"x must have a row per node and at least one feature; its shape is {tuple(x.shape)}."
         )
     x_NF = x.detach().to_dense().float().contiguous()
-    bad = (~x_NF.isfinite()).nonzero()
+    bad = (x_NF.isinf() if allow_nan else ~x_NF.isfinite()).nonzero()
     if len(bad):
         row, column = bad[0].tolist()
         raise InputError(f"x holds {float(x_NF[row, column])} at row {row}, column {column}.")
     return x_NF
+
+
+def checked_labels(y: Tensor, nodes: int, classes: int = 0) -> Tensor:
+    """`classes` is for a graph with fewer nodes than its model has classes."""
+    y_N = _per_node("y", y, nodes).double().nan_to_num(UNLABELLED).clamp(min=UNLABELLED)
+    if (y_N != y_N.round()).any() or y_N.max() >= max(nodes, classes):
+        raise InputError("y must hold class numbers 0, 1, 2, ...")
+    return y_N.long()
+
+
+def checked_mask(name: str, mask: Tensor, nodes: int) -> Tensor:
+    mask_N = _per_node(name, mask, nodes)
+    if ((mask_N != 0) & (mask_N != 1)).any():
+        raise InputError(f"{name} must hold true or false for each node, not node numbers.")
+    return mask_N.bool()
+
+
+def require_disjoint(masks: list[Tensor]) -> None:
+    shared = (torch.stack(masks).sum(0) > 1).nonzero()
+    if len(shared):
+        raise InputError(f"The splits overlap: {len(shared)} nodes, such as {int(shared[0])}, are in two.")
+
+
+def checked_edges(edges: Tensor, nodes: int) -> Tensor:
+    if edges.ndim != 2 or len(edges) != 2:
+        raise InputError(f"edge_index must have two rows; its shape is {tuple(edges.shape)}.")
+    edges_2E = edges.long()
+    unknown = edges[(edges_2E < 0) | (edges_2E >= nodes) | (edges_2E.double() != edges.double())]
+    if len(unknown):
+        raise InputError(f"edge_index names node {unknown[0].item()}, but the nodes are 0 to {nodes - 1}.")
+    return edges_2E
 
 
 def _per_node(name: str, values: Tensor, nodes: int) -> Tensor:
@@ -111,29 +181,3 @@ def _per_node(name: str, values: Tensor, nodes: int) -> Tensor:
             f"{name} must have one entry per node ({nodes}); its shape is {tuple(values.shape)}."
         )
     return values.flatten()
-
-
-def _labels(y: Tensor) -> Tensor:
-    y_N = y.double().nan_to_num(UNLABELLED).clamp(min=UNLABELLED)
-    if (y_N != y_N.round()).any() or y_N.max() >= len(y_N):
-        raise InputError("y must hold class numbers 0, 1, 2, ...")
-    return y_N.long()
-
-
-def _split(name: str, mask: Tensor, y_N: Tensor) -> Tensor:
-    mask_N = _per_node(name, mask, len(y_N))
-    if ((mask_N != 0) & (mask_N != 1)).any():
-        raise InputError(f"{name} must hold true or false for each node, not node numbers.")
-    if not (y_N[mask_N.bool()] != UNLABELLED).any():
-        raise InputError(f"{name} selects no labelled node.")
-    return mask_N.bool()
-
-
-def _edges(edges: Tensor, nodes: int) -> Tensor:
-    if edges.ndim != 2 or len(edges) != 2:
-        raise InputError(f"edge_index must have two rows; its shape is {tuple(edges.shape)}.")
-    edges_2E = edges.long()
-    unknown = edges[(edges_2E < 0) | (edges_2E >= nodes) | (edges_2E.double() != edges.double())]
-    if len(unknown):
-        raise InputError(f"edge_index names node {unknown[0].item()}, but the nodes are 0 to {nodes - 1}.")
-    return edges_2E

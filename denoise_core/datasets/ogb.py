@@ -1,34 +1,46 @@
 """Node data sets of the Open Graph Benchmark (Hu et al. 2020), with their own splits.
 
-OGB's data set classes prompt, delete folders and unpickle a cache that current torch refuses, so this uses
-its catalogue and its raw reader directly. Nothing is written into a folder that exists.
+OGB's data set classes prompt, delete folders and unpickle a cache that current torch refuses, and importing
+the package contacts PyPI. So this reads its catalogue and its raw files directly. Nothing is written into a
+folder that exists.
 """
 
-import contextlib
-import io
-import sys
-from importlib.resources import files
+import csv
+from importlib.util import find_spec
 from pathlib import Path
-from zipfile import ZipFile
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 
 from denoise_core.datasets.download import download, ensure_folder
+from denoise_core.datasets.npz import require_room_for
 from denoise_core.errors import InputError
 from denoise_core.graph import Graph
+from denoise_core.memory import require_room
 
-_RAW = ("edge", "node-feat", "node-label", "num-node-list", "num-edge-list")
+SIZES = {
+    "ogbn-arxiv": (169_343, 1_166_243, 128),
+    "ogbn-products": (2_449_029, 61_859_140, 100),
+    "ogbn-mag": (736_389, 5_416_271, 128),
+    "ogbn-papers100M": (111_059_956, 1_615_685_872, 128),
+}
+"""Nodes, edges and features, which the catalogue lacks, to refuse a graph before it is downloaded."""
+
+UNSUITABLE = {"ogbn-proteins": "it has 112 labels for each node, and no node features"}
+
+_CITES = "raw/relations/paper___cites___paper"
 
 
-def load_ogb(name: str, data_dir: Path) -> Graph:
-    # Where it can import this package, ogb asks PyPI for its latest version, in a thread with no time-out.
-    sys.modules.setdefault("outdated", None)  # type: ignore[arg-type]
-    import pandas as pd
-    from ogb.io.read_graph_raw import read_csv_graph_raw
+def catalogue_entry(name: str) -> dict[str, str]:
+    package = Path(str(find_spec("ogb").origin)).parent  # type: ignore[union-attr]
+    with (package / "nodeproppred" / "master.csv").open() as file:
+        return {row[""]: row[name] for row in csv.DictReader(file)}
 
-    entry = pd.read_csv(str(files("ogb") / "nodeproppred" / "master.csv"), index_col=0)[name]
-    folder = data_dir / name.replace("-", "_")
-    splits = [f"split/{entry['split']}/{split}.csv.gz" for split in ("train", "valid", "test")]
+
+def load_ogb(name: str, data_dir: Path, width: int = 0) -> Graph:
+    """Of the heterogeneous ogbn-mag, the papers and their citations: no other nodes have features."""
+    entry, folder = catalogue_entry(name), data_dir / name.replace("-", "_")
+    files, splits = _files(entry)
 
     def fetch(scratch: Path) -> Path:
         download(entry["url"], scratch / "archive.zip")
@@ -36,15 +48,48 @@ def load_ogb(name: str, data_dir: Path) -> Graph:
             archive.extractall(scratch)
         return scratch / entry["download_name"]
 
-    def column(file: str) -> np.ndarray:
-        return pd.read_csv(folder / file, header=None)[0].to_numpy(copy=True)
-
+    if not folder.exists():
+        require_room(*SIZES[name], width)
     by_hand = f"To fetch it by hand, unzip {entry['url']} and rename its folder to {folder}."
-    ensure_folder(folder, [f"raw/{part}.csv.gz" for part in _RAW] + splits, fetch, by_hand)
+    ensure_folder(folder, files + splits, fetch, by_hand)
     try:
-        with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-            (raw,) = read_csv_graph_raw(str(folder / "raw"))
-        masks = (np.isin(np.arange(raw["num_nodes"]), column(split)) for split in splits)
-        return Graph.from_arrays(raw["node_feat"], raw["edge_index"], column("raw/node-label.csv.gz"), *masks)
-    except (OSError, EOFError, ValueError) as error:
+        read = _read_binary if entry["binary"] == "True" else _read_text
+        x, edges, y = read(*(folder / file for file in files), width)  # type: ignore[call-arg, arg-type]
+        if entry["add_inverse_edge"] == "True":
+            edges = np.hstack([edges, edges[::-1]])
+        masks = (np.isin(np.arange(len(x)), _numbers(folder / split, np.int64)) for split in splits)
+        return Graph.from_arrays(x, edges, y, *masks)
+    except InputError as error:
+        raise InputError(f"{folder}: {error}") from error
+    except (OSError, EOFError, BadZipFile, KeyError, ValueError) as error:
         raise InputError(f"{folder} can't be read ({error}). Remove it to download afresh.") from error
+
+
+def _files(entry: dict[str, str]) -> tuple[list[str], list[str]]:
+    """The reader's arguments, and the splits."""
+    kind, links = ("/paper", _CITES) if entry["is hetero"] == "True" else ("", "raw")
+    splits = [f"split/{entry['split']}{kind}/{split}.csv.gz" for split in ("train", "valid", "test")]
+    if entry["binary"] == "True":
+        return ["raw/data.npz", "raw/node-label.npz"], splits
+    parts = [f"raw/{part}{kind}/{part}" if kind else f"raw/{part}" for part in ("node-feat", "node-label")]
+    return [f"{part}.csv.gz" for part in (*parts, f"{links}/edge", f"{links}/num-edge-list")], splits
+
+
+def _read_text(features: Path, labels: Path, edges: Path, count: Path, width: int) -> tuple[np.ndarray, ...]:
+    y = _numbers(labels, np.float64)
+    columns = np.loadtxt(features, delimiter=",", max_rows=1).size
+    require_room(len(y), int(_numbers(count, np.int64).sum()), columns, width)
+    return _numbers(features, np.float32), _numbers(edges, np.int64).T, y
+
+
+def _read_binary(graph: Path, labels: Path, width: int) -> tuple[np.ndarray, ...]:
+    require_room_for(graph, "node_feat", "edge_index", width)
+    with np.load(graph) as arrays, np.load(labels) as labelled:
+        return arrays["node_feat"], arrays["edge_index"], labelled["node_label"]
+
+
+def _numbers(path: Path, dtype: type) -> np.ndarray:
+    from pyarrow import csv as arrow_csv
+
+    table = arrow_csv.read_csv(path, arrow_csv.ReadOptions(autogenerate_column_names=True))
+    return np.stack([column.to_numpy() for column in table.columns], dtype=dtype, casting="same_kind").T
