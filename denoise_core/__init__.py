@@ -2,13 +2,14 @@
 
 from denoise_core.backbones import BACKBONES, Backbone, Recipe, train_backbone
 from denoise_core.damage import Cell, Damage
-from denoise_core.datasets import DATASETS, check_source, load_graph
+from denoise_core.datasets import DATASETS, Tables, check_source, load_graph
 from denoise_core.denoisers import DENOISERS, Denoiser, fit_denoiser
 from denoise_core.errors import InputError, did_you_mean
 from denoise_core.evaluation import score
 from denoise_core.graph import Graph
 from denoise_core.memory import trial_bytes
 from denoise_core.noise import EDGE_NOISE, FEATURE_NOISE, Draws
+from denoise_core.own_model import OwnModel
 from denoise_core.parts import Settings, from_bytes, to_bytes
 from denoise_core.repairs import REPAIRS, Edits, Repair, plan_repair
 from denoise_core.topology import Topology
@@ -28,9 +29,11 @@ __all__ = [
     "Edits",
     "Graph",
     "InputError",
+    "OwnModel",
     "Recipe",
     "Repair",
     "Settings",
+    "Tables",
     "Topology",
     "check_source",
     "did_you_mean",

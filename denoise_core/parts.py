@@ -55,6 +55,18 @@ class Part(nn.Module):
             require_finite(tensor, f"{type(self).__name__}'s fitted {name}")
         return self.requires_grad_(False).eval()
 
+    @classmethod
+    def code_named(cls, config: Any) -> list[str]:
+        """The import paths of any users' code that making a part with these settings would run."""
+        return []
+
+    def load_tensors(self, tensors: dict[str, Tensor]) -> None:
+        for name, tensor in tensors.items():
+            path, _, leaf = name.rpartition(".")
+            owner = self.get_submodule(path)
+            declared = isinstance(getattr(owner, leaf, None), nn.Parameter)
+            setattr(owner, leaf, nn.Parameter(tensor, requires_grad=False) if declared else nn.Buffer(tensor))
+
 
 def require_finite(values: Tensor, what: str) -> None:
     if not values.isfinite().all():
@@ -62,32 +74,56 @@ def require_finite(values: Tensor, what: str) -> None:
 
 
 def to_bytes(part: Part) -> bytes:
-    """A safetensors file: the part's tensors, and its class and settings as JSON in one more."""
-    kind = type(part)
-    header = {
-        "class": f"{kind.__module__}:{kind.__qualname__}",
-        "config": part.config.model_dump(mode="json"),
-    }
+    """A safetensors file: the part's tensors, and its name and settings as JSON in one more."""
+    header = {"class": stored_name(type(part)), "config": part.config.model_dump(mode="json")}
     tensors = {name: tensor.cpu().contiguous().clone() for name, tensor in part.state_dict().items()}
     tensors[_HEADER] = torch.frombuffer(bytearray(json.dumps(header).encode()), dtype=torch.uint8)
     return safetensors.torch.save(tensors)
 
 
-def from_bytes(data: bytes, device: torch.device | str = "cpu") -> Any:
+def from_bytes(data: bytes, device: torch.device | str = "cpu", trust: bool = True, **extra: Any) -> Any:
+    """Rebuild a part. Without `trust`, one that names a user's code is refused before that is imported."""
     tensors = safetensors.torch.load(data)
     header = json.loads(tensors.pop(_HEADER).numpy().tobytes())
-    try:
-        kind = pkgutil.resolve_name(header["class"])
-    except (ImportError, AttributeError) as error:
-        raise InputError(
-            f"The saved model needs {header['class']}, which can't be imported: {error}"
-        ) from error
-    if not (isinstance(kind, type) and issubclass(kind, Part)):
-        raise InputError(f"{header['class']} is not a backbone, denoiser or edge repair.")
-    part = kind(kind.Config.parse(header["config"]))
-    for name, tensor in tensors.items():
-        path, _, leaf = name.rpartition(".")
-        owner = part.get_submodule(path)
-        declared = isinstance(getattr(owner, leaf, None), nn.Parameter)
-        setattr(owner, leaf, nn.Parameter(tensor, requires_grad=False) if declared else nn.Buffer(tensor))
+    name = header["class"]
+    if ":" in name:
+        require_trust([name], trust)
+        kind = import_named(name)
+        if not (isinstance(kind, type) and issubclass(kind, Part)):
+            raise InputError(f"{name} is not a backbone, denoiser or edge repair.")
+    elif (kind := _built_in().get(name)) is None:
+        raise InputError(f"This release has no {name}. Upgrade graph-denoise.")
+    config = kind.Config.parse(header["config"])
+    require_trust(kind.code_named(config), trust)
+    part = kind(config, **extra)
+    part.load_tensors(tensors)
     return part.to(device).eval()
+
+
+def stored_name(kind: type[Part]) -> str:
+    """For a built-in part, a name such as `denoiser/rbm`, which outlives any move of its module."""
+    names = {built_in: name for name, built_in in _built_in().items()}
+    return names.get(kind, f"{kind.__module__}:{kind.__qualname__}")
+
+
+def require_trust(paths: list[str], trust: bool) -> None:
+    if paths and not trust:
+        raise InputError(
+            f"Opening this would import and run {', '.join(paths)}. If you trust that code and whoever made "
+            "these files, add --trust, or trust=True in Python."
+        )
+
+
+def import_named(path: str) -> Any:
+    try:
+        return pkgutil.resolve_name(path)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"Can't import {path}: {error}. Is its folder on PYTHONPATH?") from error
+
+
+def _built_in() -> dict[str, type[Part]]:
+    from denoise_core import BACKBONES, DENOISERS, REPAIRS, OwnModel  # They all import this module.
+
+    registries = {"backbone": BACKBONES, "denoiser": DENOISERS, "repair": REPAIRS}
+    named = {f"{role}/{name}": kind for role, each in registries.items() for name, kind in each.items()}  # type: ignore[attr-defined]
+    return named | {"own model": OwnModel}
