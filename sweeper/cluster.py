@@ -70,8 +70,10 @@ def connected(address: str | None, plug_ins: Iterable[str]) -> Iterator[None]:
         stack.enter_context(mock.patch.dict(os.environ, RAY_OVERRIDE_JOB_RUNTIME_ENV="1"))
         # Ray would replace the SIGTERM handler with one that exits without a report.
         stack.enter_context(mock.patch("ray._private.utils.set_sigterm_handler"))
+        # Even with logs turned off, Ray would print a page about each worker that dies.
+        stack.enter_context(mock.patch("ray._private.worker.listen_error_messages"))
         stack.callback(AuthenticationTokenLoader.instance().reset_cache)
-        stack.callback(ray.shutdown)
+        stack.callback(ray.shutdown if address else signals_deferred()(ray.shutdown))
         if address is None:
             _start_embedded(stack, options)
         else:

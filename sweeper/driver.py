@@ -65,15 +65,16 @@ def run_sweep(request: Request) -> reports.Run:
         from sweeper.cluster import resolve_address  # Ray loads only once the space is known to be good.
 
         address = resolve_address(request.address)
-        folder = locate(request.out, space.name)
+        folder, terminal = locate(request.out, space.name), Terminal(request.quiet)
+        make_plan(space, Record(folder))  # Refuses what it can before the folder is made.
         with claim(folder):
-            record, terminal = Record.read(folder, may_be_new=True), Terminal(request.quiet)
+            record = Record.read(folder, may_be_new=True)
             plan = make_plan(space, record)
             try:
                 return _launch(request, address, plan, record, terminal, began)
             except OSError as error:
                 raise SweepError(
-                    f"Can't write to {error.filename or folder}: {error.strerror or error}. "
+                    f"{error.filename or folder}: {error.strerror or error}. "
                     "What had finished is kept; put this right and launch again to continue."
                 ) from error
 
@@ -140,7 +141,8 @@ def _outline(plan: Plan) -> str:
     repairs = [name for name in space.edge_repair if name != NONE]
     return (
         f"{len(totals)} studies, {sum(totals.values()):,} trials; each is scored on "
-        f"{len(grid_cells(space.noise.model_dump())):,} cells with seeds {', '.join(map(str, space.seeds))}"
+        f"{len(grid_cells(space.noise.model_dump())):,} cells, seed{'s' * (len(space.seeds) > 1)} "
+        f"{', '.join(map(str, space.seeds))}"
         + (f", with and without {', '.join(repairs)}" if repairs else "")
     )
 

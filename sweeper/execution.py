@@ -53,22 +53,23 @@ class _Watch:
 
     def __init__(self, record: Record, agenda: Agenda, capacity: Capacity, terminal: Terminal) -> None:
         self._record, self._agenda, self._capacity, self._terminal = record, agenda, capacity, terminal
-        self._parts, self._trials = agenda.parts_left, agenda.waiting().total()
+        self._parts = agenda.parts_left
+        self._trials = sum(study["trials"] for study in record.launch["studies"])
         self._pace = Pace(record)
         self._failed, self._causes = 0, set[str]()
         self._stale, self._tables_due, self._update_due = False, 0.0, 0.0
 
     def finished(self, job: Job, error: str) -> None:
-        if isinstance(job, PartJob):
-            name = f"The {job.part.kind} {job.part.name}"
-        else:
-            name = f"Trial {job.trial} ({job.study.name})"
+        if isinstance(job, TrialJob):
             self._pace.add(self._record.trials[job.trial])
             self._failed += bool(error)
             self._stale = True
         if error and error not in self._causes and len(self._causes) < _CAUSES_SHOWN:
             self._causes.add(error)
-            self._terminal.say(f"{name} failed: {error}")
+            self._terminal.say(f"{job} failed: {error}")
+
+    def requeued(self, job: Job) -> None:
+        self._terminal.say(f"{job} lost its worker, and will run again.")
 
     def tick(self, running: list[Job]) -> None:
         raise_if_interrupted()
@@ -98,8 +99,7 @@ class _Watch:
 
 def _judge(plan: Plan, record: Record, agenda: Agenda) -> None:
     if errors := agenda.part_errors:
-        causes = {f"{p.kind} {p.name}": f"with seed {p.seed}: {error}" for p, error in errors.items()}
-        raise SweepError("\n".join(f"The {part} failed {cause}" for part, cause in causes.items()))
+        raise SweepError("\n".join(f"{PartJob(part)} failed: {error}" for part, error in errors.items()))
     failures = {trial.study: trial.error for trial in record.finished() if trial.state == "failed"}
     if agenda.hopeless:
         raise SweepError(f"Every trial has failed, so the sweep was stopped. {list(failures.values())[-1]}")

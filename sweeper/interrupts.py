@@ -5,18 +5,23 @@ The record survives kill -9, so an exception at any point is safe too and nothin
 
 import signal
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+_SECONDS_TO_CLEAN_UP = 10
 _received = threading.Event()
 
 
 @contextmanager
 def stop_on_signals() -> Iterator[None]:
-    """The first signal raises KeyboardInterrupt. Later ones are ignored, so that cleaning up can finish."""
+    """The first signal raises KeyboardInterrupt. Others soon after it are ignored, to let it clean up."""
+    deaf_until = 0.0
 
     def stop(*_: object) -> None:
-        if not _received.is_set():
+        nonlocal deaf_until
+        if time.monotonic() > deaf_until:
+            deaf_until = time.monotonic() + _SECONDS_TO_CLEAN_UP
             _received.set()
             raise KeyboardInterrupt
 
@@ -29,7 +34,7 @@ def stop_on_signals() -> Iterator[None]:
 
 @contextmanager
 def signals_deferred() -> Iterator[None]:
-    """Hold a signal back until the block ends: half-started processes can't be found to be stopped."""
+    """Hold a signal back until the block ends: a Ray that is half started or stopped leaves processes."""
     with _handled_by(lambda *_: _received.set()):
         yield
     raise_if_interrupted()

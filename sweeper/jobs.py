@@ -14,6 +14,9 @@ FileKey = tuple[Any, ...]  # The words of a file's name under models/.
 class PartJob:
     part: Part
 
+    def __str__(self) -> str:
+        return f"The {self.part.kind} {self.part.name} (seed {self.part.seed})"
+
 
 @dataclass(frozen=True)
 class TrialJob:
@@ -26,6 +29,9 @@ class TrialJob:
     probe: bool  # Report on a few cells first, so that the trial can be pruned.
     first_seed: int  # The denoiser that is fitted with it is kept.
     files: dict[FileKey, Any] = field(repr=False)  # References into the object store.
+
+    def __str__(self) -> str:
+        return f"Trial {self.trial} ({self.study.name})"
 
     def __deepcopy__(self, _: object) -> Self:
         """Tune copies what it is given, and a copied reference forgets its owner."""

@@ -58,6 +58,7 @@ class Mirror:
 
     def write_ids(self) -> None:
         ids = {key[6:]: run_id for key, (run_id, _) in self._runs.items() if key.startswith("trial ")}
+        ids["experiment"] = self._experiment
         write_whole(self._record.folder / RUN_IDS, json.dumps(ids).encode())
 
     def add_report(self) -> None:
@@ -163,7 +164,9 @@ def _serve(folder: Path, requests: "queue.Queue[str]") -> None:
                 mirror = None
                 continue
             if not failing:
-                cause = " ".join(redacted(f"{type(error).__name__}: {error}").split())[:300]
+                cause = " ".join(redacted(f"{type(error).__name__}: {error}").split()).partition(" [SQL")[0][
+                    :300
+                ]
                 _send(say=f"MLflow can't be written just now; results are safe in the run folder. {cause}")
             mirror, failing = None, True
         if request:

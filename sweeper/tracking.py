@@ -54,7 +54,7 @@ def redacted(text: str) -> str:
 
 
 def mirrored_ids(folder: Path) -> dict[str, str]:
-    """MLflow's run for each trial number, as far as the mirror has come."""
+    """MLflow's id for each trial number and for the "experiment", as far as the mirror has come."""
     path = folder / RUN_IDS
     return json.loads(path.read_bytes()) if path.is_file() else {}
 

@@ -1,8 +1,10 @@
 """Run an agenda on Ray Tune.
 
 Tune places trials, reuses actors and stops what is pruned. It keeps no state that matters: its own restore
-loses or repeats work after a crash, so each launch starts it afresh from the record. Backbones and edge repairs
-pass through it too: a Ray task's process can't become an actor, so as tasks they would load torch a second time.
+loses or repeats work after a crash, so each launch starts it afresh from the record.
+
+Backbones and edge repairs pass through it too. A Ray task's process can't become an actor, so as tasks they
+would have every worker load torch twice.
 """
 
 import gc
@@ -40,6 +42,8 @@ _ENVIRONMENT = {
 
 class Watch(Protocol):
     def finished(self, job: Job, error: str) -> None: ...
+
+    def requeued(self, job: Job) -> None: ...
 
     def tick(self, running: list[Job]) -> None:
         """Called several times a second. It may raise to stop the sweep."""
@@ -118,7 +122,9 @@ class _Round:
     @_escaping()
     def lost(self, trial: TuneTrial) -> None:
         job, log = self._jobs.pop(trial.trial_id), Path(trial.error_file)
-        if not self._agenda.requeue(job):
+        if self._agenda.requeue(job):
+            self._watch.requeued(job)
+        else:
             self._finish(job, Outcome(error=f"Its worker died {ATTEMPTS} times. {_cause(log.read_text())}"))
         log.unlink()  # All trials share the folder, and Tune appends.
 
@@ -137,6 +143,8 @@ def _cause(ray_error: str) -> str:
     if 'File "' in text:
         text = text.strip().splitlines()[-1]
     text = re.sub(r"(?m)^\s+(class_name|actor_id|pid|namespace|ip):.*$|^Failure # .*$", "", text)
+    if "connection error code" in text:  # Ray knows no more than that, but says it at length.
+        return "The process crashed or was killed, as happens when memory runs out."
     return " ".join(text.split())[:600]
 
 

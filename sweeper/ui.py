@@ -15,7 +15,7 @@ from reports import RunError
 from sweeper import SweepError
 from sweeper.folder import claim, in_use
 from sweeper.record import Record
-from sweeper.tracking import DATABASE, OFFLINE, Tracker, chosen_uri, redacted, sqlite_uri
+from sweeper.tracking import DATABASE, OFFLINE, Tracker, chosen_uri, mirrored_ids, redacted, sqlite_uri
 
 _HOST = "127.0.0.1"
 
@@ -34,6 +34,7 @@ def serve(folder: Path, port: int | None, browser: bool) -> None:
                 tracker.add_report(None)
     if not uri and not (record.folder / DATABASE).exists():
         raise RunError(f"{folder} has no {DATABASE} yet.")
+    experiment = mirrored_ids(record.folder).get("experiment")
     store = {"MLFLOW_BACKEND_STORE_URI": uri or sqlite_uri(record.folder / DATABASE)}
     command = [
         sys.executable,
@@ -60,7 +61,9 @@ def serve(folder: Path, port: int | None, browser: bool) -> None:
             while server.poll() is None and not _answers(port):
                 time.sleep(0.2)
             if server.poll() is None:
-                address = f"http://{_HOST}:{port}/" + ("" if uri else "#/experiments/1/runs")
+                address = f"http://{_HOST}:{port}/" + (
+                    f"#/experiments/{experiment}/runs" if experiment else ""
+                )
                 print(f"MLflow's UI is at {address} (Ctrl-C stops it)", flush=True)
                 if browser:
                     webbrowser.open(address)
