@@ -17,7 +17,7 @@ from sweeper import SweepError
 from sweeper.folder import claim, locate
 from sweeper.interrupts import stop_on_signals
 from sweeper.plan import Plan, check_same_data, make_plan
-from sweeper.record import NONE, Record, grid_cells
+from sweeper.record import NONE, Event, Record, grid_cells
 from sweeper.space_file import load_space
 from sweeper.tables import write_tables
 from sweeper.terminal import Terminal
@@ -96,6 +96,7 @@ def _launch(
     terminal.say(_outline(plan))
     if record.trials:
         terminal.say(f"Continuing {record.folder}, where {len(record.finished())} trials have finished")
+    earlier = (record.launch, record.end)
     record.append(
         "launch",
         format_version=reports.FORMAT_VERSION,
@@ -117,6 +118,9 @@ def _launch(
             _conclude(record, "interrupted", "", tracker, terminal)
             terminal.say("Interrupted. Launch again to continue.")
             raise
+        except core.InputError as error:  # The cluster was refused before any work.
+            _withdraw(record, *earlier, str(error))
+            raise
         except Exception as error:
             with suppress(OSError):  # On a full disk, the first error is the one to tell.
                 _conclude(record, "failed", str(error), tracker, terminal)
@@ -126,6 +130,15 @@ def _launch(
         except KeyboardInterrupt:  # Only MLflow can take long, and it can catch up later.
             publish(Record.read(record.folder), "complete", None)
             raise
+
+
+def _withdraw(record: Record, launch: Event, end: Event, error: str) -> None:
+    """Put the earlier launch back in force, or the run would be left short of seeds that it never got."""
+    if launch:
+        record.append("launch", **launch | {"began": (now := time.time()), "time": now})
+    state = end.get("state", "interrupted") if launch else "failed"
+    record.append("end", state=state, error=end.get("error", "") if launch else error)
+    write_tables(record, state)
 
 
 def _conclude(record: Record, state: str, error: str, tracker: Tracker, terminal: Terminal) -> reports.Run:
