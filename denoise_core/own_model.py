@@ -19,7 +19,7 @@ from denoise_core.errors import InputError, did_you_mean
 from denoise_core.graph import Graph
 from denoise_core.parts import Progress, Settings, import_named
 from denoise_core.scaling import Scaling
-from denoise_core.topology import Topology
+from denoise_core.topology import VAL, Topology
 from denoise_core.weights import load_weights, read_weights
 
 INPUT = "input"
@@ -108,7 +108,7 @@ class OwnModel(Backbone):
             for name, module in list(self.model.named_modules(remove_duplicate=False))[1:]:
                 hooks.enter_context(module.register_forward_hook(partial(note, name)))
             try:
-                classes = self._logits(graph.x_NF, graph.topology).shape[1]
+                logits_NC = self._logits(graph.x_NF, graph.topology)
             except InputError:
                 raise
             except Exception as error:
@@ -117,10 +117,15 @@ class OwnModel(Backbone):
                     f"{type(error).__name__}: {error}"
                 ) from error
         _check_taps(self.config.layers[1:], shapes, nodes)
+        if not logits_NC.amax(1).isfinite().all():
+            raise InputError("The model's output on the clean graph holds NaN or infinite values.")
+        classes, val_N = logits_NC.shape[1], graph.scored(VAL)
         needed = len(graph.names.classes or ()) or int(graph.training_labels().max()) + 1
         if classes < needed or (graph.names.classes and classes > needed):
             hint = " List the model's classes in order, under `classes`." if graph.names.classes else ""
             raise InputError(f"The model has {classes} outputs, and the graph has {needed} classes.{hint}")
+        if progress:
+            progress(0, {"val_accuracy": float((logits_NC.argmax(1) == graph.y_N)[val_N].float().mean())})
 
     def tap(self, x_NF: Tensor, topology: Topology, layer: int) -> Tensor:
         def stop(output: Any) -> None:

@@ -131,6 +131,14 @@ def test_parquet_compressed_and_other_encodings(load, tmp_path):
         assert contents(load_graph(keys)) == clean
 
 
+def test_a_pandas_index_of_consecutive_ids_survives_parquet(tmp_path):
+    nodes = pd.DataFrame({"f": 0.5, "label": [0, 1] * 5}, index=pd.RangeIndex(1, 11, name="paper"))
+    nodes.to_parquet(tmp_path / "nodes.parquet")
+    pd.DataFrame({"a": [1.0], "b": [10]}).to_parquet(tmp_path / "edges.parquet")
+    graph = load_graph({"nodes": tmp_path / "nodes.parquet", "edges": tmp_path / "edges.parquet"})
+    assert graph.names.nodes[-1] == "10" and graph.topology.edges_2E.tolist() == [[0], [9]]
+
+
 def test_keys_override_the_defaults(load):
     by_name = "a,b\nCy,Ann\n"
     graph = load(
@@ -149,6 +157,8 @@ MASKS = "id,f,topic,train_mask,val_mask,test_mask\na,1,0,1,0,0\nb,2,1,True,,\nc,
 def test_mask_columns_are_splits_and_not_features(load):
     graph = load(MASKS, "a,b\n")
     assert (graph.names.features, graph.topology.tier_N.tolist()) == (("f",), [0, 0, 1, 2])
+    more = MASKS + "e,4,0,1,0,0\nf,5,1,1,0,0\n"
+    assert "Columns left out: train_mask, val_mask, test_mask" in load(more, "a,b\n", split=[]).notes
 
 
 def test_a_feature_that_is_the_label_is_pointed_out(load):
@@ -165,6 +175,7 @@ def test_a_feature_that_is_the_label_is_pointed_out(load):
         ({"edges": ",a1\n7,a1\n"}, r"edges.csv, line 1: an end of the edge is empty"),
         ({"nodes": "id;f;topic\n7;1.638;x\na1;900;y\n", "edges": "7;a1"}, r"line 2: .* or a thousand"),
         ({"edges": "source\n7\n"}, r"edges.csv: an edge list needs two columns"),
+        ({"edges": "source,target\n"}, r"edges.csv has no rows of data"),
         ({"edges": ""}, r"edges.csv has no rows of data"),
         ({"nodes": NODES.split("\n")[0]}, r"nodes.csv has no rows of data"),
         ({"nodes": "T\n\n" + NODES + "7,X,1,1,cats,\n"}, r"nodes.csv, line 9: duplicate id '7': line 6"),

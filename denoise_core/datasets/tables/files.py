@@ -103,7 +103,11 @@ def _read_parquet(path: Path) -> Table:
         _require_room(path, 16 * file.metadata.num_rows * file.metadata.num_columns)
         table = file.read()
     # pandas stores its index last, where its CSV has it first.
-    index = [n for n in (table.schema.pandas_metadata or {}).get("index_columns", []) if isinstance(n, str)]
+    index = []
+    for entry in (table.schema.pandas_metadata or {}).get("index_columns", []):
+        if isinstance(entry, dict) and entry["name"]:  # Ids in a regular run are stored as its ends.
+            table = table.append_column(entry["name"], [range(entry["start"], entry["stop"], entry["step"])])
+        index.append(entry["name"] if isinstance(entry, dict) else entry)
     names, columns = [], []
     for name, chunks in sorted(
         zip(table.column_names, table.columns, strict=True), key=lambda pair: pair[0] not in index
@@ -134,9 +138,11 @@ def _read_text(path: Path, encoding: str, find_start: Callable[[list[list[str]]]
     if separator == " ":
         text = re.sub(r"(?m)^ +| +$| +(?= )", "", text)
     head = list(islice(_rows(text[:_HEAD_CHARACTERS], separator), HEAD_ROWS))
-    start, has_header = find_start([cells for _, cells in head]) if head else (0, False)
-    if len(head) <= start + has_header:
+    if not head:
         raise InputError(f"{path} has no rows of data.")
+    start, has_header = find_start([cells for _, cells in head])
+    if len(head) == start + has_header:  # A header alone: a graph may have lost all its links.
+        return Table(path, head[start][1], [pa.array([], pa.string())] * len(head[start][1]), str)
     line, cells = head[start + has_header]
     header = head[start][1] if has_header else [str(place) for place in range(len(cells))]
     if any(header[len(cells) :]) or any(cells[len(header) :]):

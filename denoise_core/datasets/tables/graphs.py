@@ -29,6 +29,8 @@ def load_tables(keys: Tables, width: int = 0) -> Graph:
     if keys.label is None and table.named(*LABEL_NAMES) is None:
         raise table.fault(f"say which column holds the classes, with `label`: {listing(table.names)}.")
     raw = _read(table, keys, None, width)
+    if not raw.edges_2E.numel():
+        raise InputError(f"{keys.edges} has no rows of data.")
     _check_for_training(table, raw)
     try:
         return raw.to_graph(keys.split_seed, keys.rescale)
@@ -64,7 +66,7 @@ def _node_table(keys: Tables, also: Sequence[str | None]) -> Table:
     given = [keys.label, keys.id, *(keys.split or ()), *(keys.features or ()), *also]
     table = read_table(keys.nodes, keys.encoding, lambda rows: start_of_nodes(rows, keys.node_header, given))
     if not table.columns or not len(table.columns[0]):
-        raise table.fault("it has no rows of data.")
+        raise InputError(f"{table.path} has no rows of data.")
     if repeated := [name for name, count in Counter(table.names).items() if name and count > 1]:
         raise table.fault(f"two columns are called '{repeated[0]}'.")
     return table
@@ -81,11 +83,14 @@ def _read(table: Table, keys: Tables, trained: Names | None, width: int) -> RawG
     elif (label := table.named(*LABEL_NAMES)) in taken:
         label = None
     free = [place for place, name in enumerate(table.names) if name and place not in taken | {label}]
-    splits = find_splits(table, keys, free)
+    found = find_splits(table, free)  # These are no features, even when the user wants other splits.
+    split_columns = found if keys.split is None else [table.find("split", column) for column in keys.split]
+    splits = [place for place in split_columns if place is not None]
     if label in (id_column, *listed, *splits):
         raise table.fault(f"column '{table.names[label]}' can't be the label and an id, feature or split.")
 
-    candidates = expected + [p for p in listed or free if p not in {*expected, *splits, *ignored}]
+    others = {*expected, *splits, *found, *ignored}
+    candidates = expected + [p for p in listed or free if p not in others]
     require_room(len(ids), edges_2E.shape[1], len(candidates), width)
     # With no names to go by, a model counts an empty column among its features.
     x_NF, used = _features(table, keys, candidates, {*listed, *expected}, bool(trained and not expected))
@@ -112,12 +117,12 @@ def _read(table: Table, keys: Tables, trained: Names | None, width: int) -> RawG
     reading = keys.model_dump(include=_SAME_FOR_COPIES, exclude_defaults=True) | {
         "id": table.names[id_column],
         "label": None if label is None else table.names[label],
-        "split": named(splits),
+        "split": named(splits) if keys.split else [],
         "ignore": left_out,
         "features_listed": bool(listed),
     }
     names = Names(ids, tuple(named(used)), classes)
-    raw = RawGraph(x_NF, edges_2E, y_N, read_splits(table, splits), names, tuple(notes), reading)
+    raw = RawGraph(x_NF, edges_2E, y_N, read_splits(table, split_columns), names, tuple(notes), reading)
     return raw if trained else replace(raw, notes=raw.notes + _giveaways(raw))
 
 

@@ -47,24 +47,14 @@ def read_labels(
     return torch.tensor([number.get(word, UNLABELLED) for word in words])[codes_N], tuple(classes.values())
 
 
-def find_splits(table: Table, keys: Tables, free: list[int]) -> list[int]:
-    """One column of split names, or a column of true and false for each split, or none."""
-    if keys.split is not None:
-        if len(keys.split) not in (0, 1, len(SPLITS)):
-            raise table.fault("`split` takes one column, or three: for training, validation and test.")
-        return [table.find("split", column) for column in keys.split]
+def find_splits(table: Table, free: list[int]) -> list[int | None]:
+    """One column of split names, or a column of true and false (or None) for each split, or nothing."""
     if (index := table.named("split")) in free:
         return [index]
-    for form in ("{}_mask", "is_{}", "{}"):
+    for form, enough in (("{}_mask", 1), ("is_{}", 2), ("{}", 2)):
         masks = [table.named(*map(form.format, words)) for words in _SPLIT_WORDS.values()]
-        found = [index for index in masks if index in free]
-        if len(found) == len(SPLITS):
-            return found
-        if len(found) > 1 or (found and form == "{}_mask"):
-            raise table.fault(
-                f"it has no {form.format(SPLITS[[index in free for index in masks].index(False)])} column to "
-                f"go with '{table.names[found[0]]}'. Add it, or list the others under `ignore`."
-            )
+        if sum(index in free for index in masks) >= enough:
+            return [index if index in free else None for index in masks]
     for index in free:
         head = {
             _word(cell) for cell in table.columns[index].drop_null()[:20].to_pylist() if type(cell) is str
@@ -74,10 +64,12 @@ def find_splits(table: Table, keys: Tables, free: list[int]) -> list[int]:
     return []
 
 
-def read_splits(table: Table, indices: list[int]) -> dict[str, Tensor]:
+def read_splits(table: Table, indices: Sequence[int | None]) -> dict[str, Tensor]:
     if not indices:
         return {}
-    member_NS = _by_name(table, indices[0]) if len(indices) == 1 else _by_flag(table, indices)
+    if len(indices) not in (1, len(SPLITS)):
+        raise table.fault("`split` takes one column, or three: for training, validation and test.")
+    member_NS = _by_name(table, indices[0] or 0) if len(indices) == 1 else _by_flag(table, indices)
     if len(shared := np.flatnonzero(member_NS.sum(1) > 1)):
         both = " and ".join(np.array(SPLITS)[member_NS[shared[0]]])
         raise table.fault(f"the splits overlap: this node is in {both}.", int(shared[0]))
@@ -99,16 +91,18 @@ def _by_name(table: Table, index: int) -> np.ndarray:
     return np.array(members)[codes_N]
 
 
-def _by_flag(table: Table, indices: list[int]) -> np.ndarray:
-    columns = []
-    for index in indices:
+def _by_flag(table: Table, indices: Sequence[int | None]) -> np.ndarray:
+    member_NS = np.zeros((len(table.columns[0]), len(SPLITS)), dtype=bool)
+    for place, index in enumerate(indices):
+        if index is None:
+            continue
         codes_N, spellings = _distinct(table, index)
         for code, spelling in enumerate(spellings):
             if _word(spelling) not in _YES | _NO:
                 problem = f"column '{table.names[index]}' holds '{spelling}', which is not true or false."
                 raise table.fault(problem, _first(codes_N, code))
-        columns.append(np.array([_word(spelling) in _YES for spelling in spellings])[codes_N])
-    return np.stack(columns, axis=1)
+        member_NS[:, place] = np.array([_word(spelling) in _YES for spelling in spellings])[codes_N]
+    return member_NS
 
 
 def _unlabelled(
