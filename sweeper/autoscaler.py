@@ -5,6 +5,7 @@ autoscaler makes of it: version 2 marks it infeasible, and version 1 sees it and
 """
 
 import json
+import re
 import time
 from typing import Any
 
@@ -18,7 +19,11 @@ _IDLE_REPORTS = 3
 def may_be_present() -> bool:
     """False for nodes that were started by hand. Those that a provider started have a type or an instance."""
     nodes = _v2_status().cluster_resource_state.node_states
-    return "autoscaler_report" in _v1_status() or any(n.ray_node_type_name or n.instance_id for n in nodes)
+    if any(node.ray_node_type_name or node.instance_id for node in nodes):
+        return True
+    # Version 1 reports on hand-started nodes too, with a type made up from each one's id.
+    types = _v1_status().get("autoscaler_report", {}).get("node_type_mapping") or {}
+    return not all(re.fullmatch(r"node_[0-9a-f]{56}", name) for name in types.values())
 
 
 class Verdict:

@@ -1,0 +1,47 @@
+"""A user's own methods: quick, and able to misbehave on request."""
+
+import os
+import signal
+from typing import Literal
+
+import logbook
+import torch
+
+from denoise_core import Denoiser, Repair, Settings
+
+
+class ShrinkConfig(Settings):
+    amount: float = 0.5
+    fault: Literal["none", "raise", "not_a_number", "memory", "crash"] = "none"
+    log: str = ""
+
+
+class Shrink(Denoiser):
+    """Pulls noisy rows towards a seeded sample's mean."""
+
+    Config = ShrinkConfig
+
+    def learn(self, z_NZ, topology, generator, progress):
+        if self.config.log:
+            logbook.sign(self.config.log, amount=self.config.amount, seed=generator.initial_seed())
+        if self.config.fault == "raise":
+            raise RuntimeError("the plug-in gave up")
+        if self.config.fault == "memory":
+            torch.empty(2**60, dtype=torch.uint8)
+        if self.config.fault == "crash":
+            os.kill(os.getpid(), signal.SIGKILL)
+        self.mean_Z = torch.nn.Buffer(z_NZ[torch.randperm(len(z_NZ), generator=generator)[:20]].mean(0))
+        for step in range(3 if progress else 0):
+            progress(step, {"loss (made up)": 1 / (step + 1)})
+
+    def restore(self, z_NZ, topology, generator):
+        amount = torch.nan if self.config.fault == "not_a_number" else self.config.amount
+        return z_NZ[topology.noisy_M].lerp(self.mean_Z, amount)
+
+
+class Halve(Repair):
+    def learn(self, x_NF, topology, y_N, generator):
+        pass
+
+    def mend(self, x_NF, topology, generator):
+        return topology.with_edges(topology.edges_2E[:, ::2])
