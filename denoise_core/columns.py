@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 
-def is_binary(z_BZ: Tensor) -> bool:
-    return bool(((z_BZ == 0) | (z_BZ == 1)).all())
+def binary_columns(z_BZ: Tensor) -> Tensor:
+    return ((z_BZ == 0) | (z_BZ == 1)).all(0)
 
 
 def spread(z_BZ: Tensor) -> Tensor:

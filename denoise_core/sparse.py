@@ -37,6 +37,11 @@ class Csr:
         starts = torch.cat([self.starts[:1], self.starts.diff()[keep_N].cumsum(0).int()])
         return Csr(starts, self.columns_E[kept_E], self.values_E[kept_E], self.width)
 
+    def normalised(self) -> "Csr":
+        """D^-1/2 A D^-1/2, for a symmetric matrix of ones."""
+        scale_N = self.starts.diff().float().rsqrt()
+        return Csr(self.starts, self.columns_E, scale_N[self.rows()] * scale_N[self.columns_E], self.width)
+
     @cached_property
     def transposed(self) -> "Csr":
         columns_E, order_E = self.columns_E.sort(stable=True)

@@ -44,6 +44,10 @@ class Topology:
         inside_2E = self.edges_2E[:, keep_N[self.edges_2E].all(0)]
         return Topology((keep_N.cumsum(0) - 1)[inside_2E], self.tier_N[keep_N])
 
+    def without_loops(self) -> "Topology":
+        link_E = self.edges_2E[0] != self.edges_2E[1]
+        return self if link_E.all() else Topology(self.edges_2E[:, link_E], self.tier_N)
+
     def __reduce__(self) -> tuple[type, tuple[Tensor, Tensor]]:
         return Topology, (self.edges_2E, self.tier_N)  # Cached operators don't travel.
 
@@ -78,10 +82,7 @@ class Topology:
     def normalised(self) -> Csr:
         """D^-1/2 (A + I) D^-1/2, with one loop on each node whether or not the graph had any."""
         loops_2N = torch.arange(self.nodes, device=self.tier_N.device).expand(2, -1)
-        links_2E = self.edges_2E[:, self.edges_2E[0] != self.edges_2E[1]]
-        a = self._symmetric(torch.cat([links_2E, loops_2N], dim=1))
-        scale_N = a.starts.diff().float().rsqrt()
-        return Csr(a.starts, a.columns_E, scale_N[a.rows()] * scale_N[a.columns_E], a.width)
+        return self._symmetric(torch.cat([self.without_loops().edges_2E, loops_2N], dim=1)).normalised()
 
     def both_ways(self) -> Tensor:
         """PyG's `edge_index` of the undirected graph."""

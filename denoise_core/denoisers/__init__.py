@@ -7,7 +7,13 @@ import torch
 
 from denoise_core.backbones import Backbone
 from denoise_core.denoisers.base import Denoiser
+from denoise_core.denoisers.feature_propagation import FeaturePropagation
+from denoise_core.denoisers.gaussian import Gaussian
+from denoise_core.denoisers.mda import Mda
+from denoise_core.denoisers.mean_fill import MeanFill
+from denoise_core.denoisers.posterior_rbm import PosteriorRbm
 from denoise_core.denoisers.rbm import Rbm
+from denoise_core.denoisers.recentre import Recentre
 from denoise_core.errors import InputError
 from denoise_core.graph import Graph
 from denoise_core.parts import Progress
@@ -17,6 +23,12 @@ DENOISERS: Registry[type[Denoiser]] = Registry(
     "denoiser",
     {
         "rbm": Rbm,
+        "posterior_rbm": PosteriorRbm,
+        "gaussian": Gaussian,
+        "recentre": Recentre,
+        "mean_fill": MeanFill,
+        "feature_propagation": FeaturePropagation,
+        "mda": Mda,
     },
     Denoiser,
 )

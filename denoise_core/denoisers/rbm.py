@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from denoise_core.boltzmann import Boltzmann, Training
-from denoise_core.columns import in_blocks, is_binary, spread
+from denoise_core.columns import binary_columns, in_blocks, spread
 from denoise_core.denoisers.base import Denoiser
 from denoise_core.parts import Progress
 from denoise_core.topology import Topology
@@ -30,7 +30,7 @@ class Rbm(Denoiser):
     def learn(
         self, z_NZ: Tensor, topology: Topology, generator: torch.Generator, progress: Progress | None
     ) -> None:
-        gaussian = not is_binary(z_NZ)
+        gaussian = not binary_columns(z_NZ).all()
         self.centre_Z = nn.Buffer(z_NZ.mean(0) if gaussian else torch.zeros_like(z_NZ[0]))
         self.scale_Z = nn.Buffer(spread(z_NZ) if gaussian else torch.ones_like(z_NZ[0]))
         visible_NZ = (z_NZ - self.centre_Z) / self.scale_Z

@@ -5,11 +5,16 @@ from collections.abc import Iterable
 from denoise_core.damage import Cell, Damage
 from denoise_core.registry import Registry
 from denoise_core.repairs.base import Repair
+from denoise_core.repairs.drop import Drop
 from denoise_core.repairs.edits import Edits, record
+from denoise_core.repairs.prune import Prune
 
 REPAIRS: Registry[type[Repair]] = Registry(
     "edge repair",
-    {},
+    {
+        "prune": Prune,
+        "drop": Drop,
+    },
     Repair,
 )
 

@@ -1,0 +1,30 @@
+"""Replace blanked entries by their column's clean mean. M = noisy nodes, Z = columns."""
+
+import torch
+from torch import Tensor, nn
+
+from denoise_core.denoisers.base import Denoiser
+from denoise_core.inference.screening import BlankScreen
+from denoise_core.parts import Progress, Settings
+from denoise_core.topology import Topology
+
+
+class MeanFill(Denoiser):
+    """Where zeros can be real, each is filled in proportion to its chance of having been blanked."""
+
+    input_only = True
+    reads_edges = False
+
+    def __init__(self, config: Settings | None = None) -> None:
+        super().__init__(config)
+        self.blanks = BlankScreen()
+
+    def learn(
+        self, z_NZ: Tensor, topology: Topology, generator: torch.Generator, progress: Progress | None
+    ) -> None:
+        self.blanks.learn(z_NZ)
+        self.centre_Z = nn.Buffer(z_NZ.mean(0))
+
+    def restore(self, z_NZ: Tensor, topology: Topology, generator: torch.Generator) -> Tensor:
+        z_MZ = z_NZ[topology.noisy_M]
+        return z_MZ.addcmul(self.blanks.missing(z_MZ, self.blanks(z_MZ)), self.centre_Z)

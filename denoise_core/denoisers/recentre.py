@@ -1,0 +1,21 @@
+"""Subtract the shift between the noisy rows' mean and the clean rows'."""
+
+import torch
+from torch import Tensor, nn
+
+from denoise_core.denoisers.base import Denoiser
+from denoise_core.parts import Progress
+from denoise_core.topology import Topology
+
+
+class Recentre(Denoiser):
+    reads_edges = False
+
+    def learn(
+        self, z_NZ: Tensor, topology: Topology, generator: torch.Generator, progress: Progress | None
+    ) -> None:
+        self.centre_Z = nn.Buffer(z_NZ.mean(0))
+
+    def restore(self, z_NZ: Tensor, topology: Topology, generator: torch.Generator) -> Tensor:
+        z_MZ = z_NZ[topology.noisy_M]
+        return z_MZ + (self.centre_Z - z_MZ.mean(0))

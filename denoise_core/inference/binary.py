@@ -1,0 +1,24 @@
+"""Undo additive noise on columns that hold only 0 and 1, by deconvolving their histogram."""
+
+from torch import Tensor
+
+_BINS_PER_UNIT, _REACH = 32, 8
+_ROUNDS = 50
+
+
+def chance_of_one(y_BZ: Tensor, rate_Z: Tensor) -> Tensor:
+    """P(z = 1 | y) for y = z + e, given each column's rate of ones. Exact zeros and ones are left as they are.
+
+    The histogram of the other values is (1 - rate) f(y) + rate f(y - 1), which gives the noise density f.
+    """
+    bins = 2 * _REACH * _BINS_PER_UNIT
+    noised_BZ = (y_BZ != 0) & (y_BZ != 1)
+    bin_BZ = ((y_BZ + _REACH) * _BINS_PER_UNIT).clamp_(0, bins - 1).int()
+    count = bin_BZ.flatten().bincount(noised_BZ.flatten().float(), minlength=bins).float()
+    rate, density = rate_Z.mean(), count + 1e-9
+    for _ in range(_ROUNDS):
+        as_one, as_zero = rate * density.roll(_BINS_PER_UNIT), (1 - rate) * density
+        ones = count * as_one / (as_one + as_zero)
+        density = count - ones + ones.roll(-_BINS_PER_UNIT) + 1e-9
+    log_ratio = (density.roll(_BINS_PER_UNIT) / density).log()
+    return (log_ratio[bin_BZ] + rate_Z.logit(eps=1e-4)).sigmoid_().where(noised_BZ, y_BZ)

@@ -1,0 +1,115 @@
+"""Estimate how many of the noisy nodes' links were rewired, and which. N = nodes, E = suspects, C = classes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+
+from denoise_core.backbones.mlp import Mlp
+from denoise_core.denoisers.gaussian import Gaussian, GaussianConfig
+from denoise_core.errors import InputError
+from denoise_core.graph import UNLABELLED, Graph
+from denoise_core.recipe import Recipe
+from denoise_core.repairs.scoring import rank_links, rewired_share, suspects
+from denoise_core.seeding import integers, uniform
+from denoise_core.topology import CLEAN, TEST, VAL, Topology
+
+_CLASSIFIERS, _RECIPE = 3, Recipe(epochs=100, width=128)
+_HELD_OUT = 7
+"""One labelled node in this many stops the classifiers' training and calibrates the test."""
+_SIGNAL_LEVELS = (0.0, 0.25, 0.5, 1.0)
+_TOPICS = 48
+_MIN_SHARE = 0.08
+
+
+@dataclass(frozen=True)
+class Verdict:
+    share: float
+    """The estimated share of the suspects that were rewired; 0 unless the evidence is clear."""
+    chance_E: Tensor
+    belief_NC: Tensor
+
+
+class Detector(nn.Module):
+    """Classifies nodes by their denoised features alone, and asks whether linked nodes agree."""
+
+    confidence_L: Tensor
+    odd_share_L: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.denoiser = Gaussian(GaussianConfig(neighbours=False))
+        self.classifiers = nn.ModuleList(Mlp(_RECIPE) for _ in range(_CLASSIFIERS))
+
+    def learn(self, x_NF: Tensor, topology: Topology, y_N: Tensor, generator: torch.Generator) -> None:
+        self.denoiser.learn(x_NF, topology, generator, None)
+        labelled = (y_N != UNLABELLED).nonzero().flatten()
+        if len(labelled) < 2:
+            raise InputError("Finding rewired links takes at least two training nodes.")
+        held = labelled[torch.randperm(len(labelled), generator=generator, device=y_N.device)[::_HELD_OUT]]
+        split = Topology(topology.edges_2E, topology.tier_N.index_fill(0, held, VAL))
+        graph = Graph(x_NF, split, y_N, (y_N != UNLABELLED) & ~split.noisy_N)
+        for classifier in self.classifiers:
+            classifier.fit(graph, int(integers(2**31, 1, generator=generator)))  # type: ignore[operator]
+        self._calibrate(x_NF, split, generator)
+
+    def _calibrate(self, x_NF: Tensor, split: Topology, generator: torch.Generator) -> None:
+        """Some sound links look like decoys, and more as features fade. Measure how many, on sound links."""
+        # Half of the other nodes fade too, since a noisy node's neighbours are often noisy.
+        tier_N = split.tier_N.masked_fill(
+            ~split.noisy_N & (uniform(split.nodes, generator=generator) < 0.5), TEST
+        )
+        rehearsal = Topology.from_edges(torch.cat([split.edges_2E, split.edges_2E.flip(0)], dim=1), tier_N)
+        source_E, target_E = tier_N[rehearsal.edges_2E[:, suspects(rehearsal)]]
+        counted_E = (source_E == VAL) & (target_E == CLEAN)
+        centre_F, noisy_M, confidences, shares = x_NF.mean(0), rehearsal.noisy_M, [], []
+        for level in _SIGNAL_LEVELS:
+            other_MF = x_NF[integers(len(x_NF), len(noisy_M), generator=generator)]
+            faded_MF = level * (x_NF[noisy_M] - centre_F) + (level * (1 - level)) ** 0.5 * (
+                other_MF - centre_F
+            )
+            belief_NC, topic_NK = self._describe(x_NF.index_copy(0, noisy_M, centre_F + faded_MF), rehearsal)
+            confidences.append(_confidence(belief_NC[split.noisy_M]))
+            if counted_E.any():
+                shares.append(
+                    float(rank_links(belief_NC, topic_NK, rehearsal, generator).among(counted_E).null_share)
+                )
+            else:
+                shares.append(1.0)
+        self.confidence_L = nn.Buffer(x_NF.new_tensor(confidences).cummax(0).values)
+        self.odd_share_L = nn.Buffer(x_NF.new_tensor(shares))
+
+    def forward(self, x_NF: Tensor, topology: Topology, generator: torch.Generator) -> Verdict:
+        belief_NC, topic_NK = self._describe(self.denoiser(x_NF, topology), topology)
+        target_E = topology.edges_2E[1, suspects(topology)]
+        if len(target_E):
+            ranking = rank_links(belief_NC, topic_NK, topology, generator)
+            confidence = _confidence(belief_NC[topology.noisy_M])
+            odd_share = float(np.interp(confidence, self.confidence_L.cpu(), self.odd_share_L.cpu()))
+            # Feature noise blurs only one end of a link to a clean node, so those links decide.
+            to_clean_E = ~topology.noisy_N[target_E]
+            deciding = ranking.among(to_clean_E) if to_clean_E.any() else ranking
+            if deciding.null_share - odd_share > max(_MIN_SHARE, 3 / len(deciding.rank_E) ** 0.5):
+                share = float(rewired_share(ranking.null_share, odd_share))
+                return Verdict(share, ranking.chance_rewired(odd_share), belief_NC)
+        return Verdict(0.0, x_NF.new_zeros(len(target_E)), belief_NC)
+
+    def _describe(self, x_NF: Tensor, topology: Topology) -> tuple[Tensor, Tensor]:
+        """Class probabilities and leading components, averaged over the links from clean nodes, which are sound."""
+        prior = self.denoiser.survey.prior
+        own_NC = torch.stack([classifier(x_NF, topology).softmax(1) for classifier in self.classifiers]).mean(
+            0
+        )
+        own_NK = prior.standardise(x_NF) @ prior.basis_ZK[:, :_TOPICS]
+        own_NK /= prior.variance_T[: own_NK.shape[1]] ** 0.25
+        sound = Topology(topology.edges_2E[:, ~suspects(topology)], topology.tier_N)
+        pull_N1 = (sound.degree_N / (sound.degree_N + 2))[:, None]
+        belief_NC, topic_NK = (own.lerp(sound.mean @ own, pull_N1) for own in (own_NC, own_NK))
+        return belief_NC, normalize(topic_NK, eps=0.1)
+
+
+def _confidence(belief_MC: Tensor) -> float:
+    """How much nodes' beliefs differ from one another: 0 when their features say nothing."""
+    return float(belief_MC.var(0, correction=0).sum())

@@ -1,0 +1,39 @@
+"""Drop the links that were likely rewired. N = nodes, E = links."""
+
+import torch
+from torch import Tensor
+
+from denoise_core.parts import Settings
+from denoise_core.repairs.base import Repair
+from denoise_core.repairs.detector import Detector, Verdict
+from denoise_core.repairs.scoring import suspects
+from denoise_core.topology import Topology
+
+
+class Drop(Repair):
+    """Drops each link that is more likely rewired than sound. A noisy node left isolated gets a self-loop."""
+
+    def __init__(self, config: Settings | None = None) -> None:
+        super().__init__(config)
+        self.detector = Detector()
+
+    def learn(self, x_NF: Tensor, topology: Topology, y_N: Tensor, generator: torch.Generator) -> None:
+        self.detector.learn(x_NF, topology, y_N, generator)
+
+    def mend(self, x_NF: Tensor, topology: Topology, generator: torch.Generator) -> Topology:
+        verdict = self.detector(x_NF, topology, generator)
+        suspect_E = suspects(topology)
+        dropped_E = suspect_E.masked_scatter(suspect_E, verdict.chance_E > 0.5)
+        if not dropped_E.any():
+            return topology
+        kept = Topology(topology.edges_2E[:, ~dropped_E], topology.tier_N)
+        lost_N = topology.edges_2E[0, dropped_E].bincount(minlength=topology.nodes)
+        edges_2E = torch.cat([kept.edges_2E, self.stand_ins(lost_N, kept, verdict, generator)], dim=1)
+        isolated = topology.noisy_N.index_fill(0, edges_2E.flatten(), False).nonzero().flatten()
+        return topology.with_edges(torch.cat([edges_2E, isolated.expand(2, -1)], dim=1))
+
+    def stand_ins(
+        self, lost_N: Tensor, kept: Topology, verdict: Verdict, generator: torch.Generator
+    ) -> Tensor:
+        """For subclasses: links, shape [2, E'], to replace the `lost_N` that were dropped from each source."""
+        return lost_N.new_zeros(2, 0)

@@ -1,0 +1,41 @@
+"""Drop rewired links, and link the nodes that lost them to clean nodes of their likely class.
+
+A network that was trained with neighbours does worse with none than a feature-only model does, so dropping
+even exactly the rewired links leaves much of the loss. N = nodes, E = new links, K = clean nodes, C = classes.
+"""
+
+import torch
+from torch import Tensor
+
+from denoise_core.repairs.detector import Verdict
+from denoise_core.repairs.drop import Drop
+from denoise_core.seeding import uniform
+from denoise_core.topology import Topology
+
+MAX_STAND_INS = 6
+_SHARPNESS = 8
+"""Classes are drawn by this power of their probability: the likeliest, unless it is a close call."""
+
+
+class Prune(Drop):
+    def stand_ins(
+        self, lost_N: Tensor, kept: Topology, verdict: Verdict, generator: torch.Generator
+    ) -> Tensor:
+        belief_NC, clean_K = verdict.belief_NC, (~kept.noisy_N).nonzero().flatten()
+        if not len(clean_K):
+            return super().stand_ins(lost_N, kept, verdict, generator)
+        # Rewiring also takes the links that pointed at a node, so a node left with few is topped up.
+        wanted_N = lost_N.maximum((MAX_STAND_INS * verdict.share - kept.degree_N).ceil().long())
+        source_E = torch.repeat_interleave(wanted_N.clamp(max=MAX_STAND_INS) * kept.noisy_N)
+
+        sure_K, class_K = belief_NC[clean_K].max(1)
+        ranked_K = clean_K[
+            (class_K - sure_K.double() / 2).argsort(stable=True)
+        ]  # By class, the surest first.
+        size_C = class_K.bincount(minlength=belief_NC.shape[1])
+        pooled_NC = (belief_NC + (kept.adjacency @ belief_NC) / 2 + 1e-12) * (size_C > 0)
+        odds_EC = (pooled_NC / pooled_NC.amax(1, keepdim=True)).pow(_SHARPNESS).cumsum(1)[source_E]
+        draw_2E = uniform(2, len(source_E), generator=generator)
+        class_E = (odds_EC < (1 - draw_2E[0, :, None]) * odds_EC[:, -1:]).sum(1)
+        within_E = (draw_2E[1] * size_C[class_E] / 2).long()  # The surer half of the class.
+        return torch.stack([source_E, ranked_K[(size_C.cumsum(0) - size_C)[class_E] + within_E]])

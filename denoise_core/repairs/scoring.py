@@ -1,0 +1,110 @@
+"""Tell sound links from rewired ones, by comparing them with decoys on the same graph.
+
+A decoy joins one link's source to another link's target, from the same stratum: equal tiers, and targets of
+similar degree. So decoys follow whatever pool the rewiring drew from, and a rewired link scores like a decoy.
+The share of links that score under the decoys' median, doubled, estimates the rewired share (Storey 2002).
+N = nodes, E = links that leave noisy nodes, C = classes, S = strata, D = descriptors.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from denoise_core.seeding import uniform
+from denoise_core.topology import TEST, Topology
+
+_DEGREE_BOUNDS = (1, 2, 4, 8, 16, 32)
+_STRATA = (TEST + 1) ** 2 * (len(_DEGREE_BOUNDS) + 1)
+_BINS = 20
+_TRAINING_LINKS = 20_000
+_PRIOR_LINKS = 20
+"""A stratum's share is drawn towards the overall one, as if by this many links."""
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """Where each link's score falls among the decoys', from 0 to 1. Uniform for rewired links."""
+
+    rank_E: Tensor
+    stratum_E: Tensor
+
+    @property
+    def null_share(self) -> Tensor:
+        """The share of links that can't be told from decoys: the rewired ones, and sound ones that look odd."""
+        return 2 * (self.rank_E < 0.5).float().mean()
+
+    def among(self, keep_E: Tensor) -> "Ranking":
+        return Ranking(self.rank_E[keep_E], self.stratum_E[keep_E])
+
+    def chance_rewired(self, odd_share: float) -> Tensor:
+        """Each link's local false discovery rate, given the `null_share` of a graph with no rewiring."""
+        size_S = self.stratum_E.bincount(minlength=_STRATA)
+        low_S = self.stratum_E[self.rank_E < 0.5].bincount(minlength=_STRATA)
+        null_S = (2 * low_S + _PRIOR_LINKS * self.null_share) / (size_S + _PRIOR_LINKS)
+        rewired_E = rewired_share(null_S, odd_share).clamp(max=0.99)[self.stratum_E]
+        bin_E = (self.rank_E * _BINS).long().clamp(max=_BINS - 1)
+        density = bin_E.bincount(minlength=_BINS) * _BINS / len(bin_E)
+        sound = (density.sort().values - rewired_E.mean()).clamp(min=1e-3)
+        return rewired_E / (rewired_E + (1 - rewired_E) * (sound / sound.mean())[bin_E])
+
+
+def rewired_share(null_share: Tensor, odd_share: float) -> Tensor:
+    return ((null_share - odd_share) / max(1 - odd_share, 0.1)).clamp(0, 1)
+
+
+def suspects(topology: Topology) -> Tensor:
+    """The mask of links that may have been rewired."""
+    source_E, target_E = topology.edges_2E
+    return topology.noisy_N[source_E] & (source_E != target_E)
+
+
+def rank_links(
+    belief_NC: Tensor, topic_NK: Tensor, topology: Topology, generator: torch.Generator
+) -> Ranking:
+    """Score the `suspects`, given class probabilities and unit feature vectors that owe nothing to them."""
+    source_E, target_E = topology.edges_2E[:, suspects(topology)]
+    tier_N, degree_N = topology.tier_N.long(), topology.degree_N
+    band_E = torch.bucketize(degree_N[target_E] - 1, degree_N.new_tensor(_DEGREE_BOUNDS), right=True)
+    stratum_E = (band_E * (TEST + 1) + tier_N[source_E]) * (TEST + 1) + tier_N[target_E]
+    shuffled_E = (stratum_E + uniform(len(stratum_E), generator=generator).double()).argsort(stable=True)
+    partner_E = torch.empty_like(shuffled_E).index_copy_(0, shuffled_E, shuffled_E.roll(1))
+
+    def agreement(rows_NK: Tensor) -> Tensor:
+        """Dot products between two ends' own rows and their other neighbours' means: [link or decoy, E, 4]."""
+        total_NK = topology.adjacency @ rows_NK + rows_NK.mean(0)
+        source_EK, target_EK = rows_NK.index_select(0, source_E), rows_NK.index_select(0, target_E)
+        sources = source_EK, total_NK.index_select(0, source_E).sub_(target_EK).div_(degree_N[source_E, None])
+        targets = target_EK, total_NK.index_select(0, target_E).sub_(source_EK).div_(degree_N[target_E, None])
+        ends = targets, [end_EK.index_select(0, partner_E) for end_EK in targets]
+        return torch.stack(
+            [torch.stack([torch.linalg.vecdot(a, b) for a in sources for b in end], 1) for end in ends]
+        )
+
+    # Scaled so, a dot product is the odds of sharing a class, against chance.
+    odds_2E4 = agreement(belief_NC / belief_NC.mean(0).clamp(min=1e-6).sqrt()).clamp_(min=0)
+    target_2E = torch.stack([target_E, target_E[partner_E]])
+    plain_2ED = torch.cat(
+        [(odds_2E4 + 0.1).log(), agreement(topic_NK), torch.ones_like(odds_2E4[..., :1])], dim=2
+    )
+    few_N1 = degree_N.clamp(min=1).rsqrt()[:, None]
+    links_ED, decoys_ED = torch.cat(
+        [plain_2ED, plain_2ED * few_N1[source_E], plain_2ED * few_N1[target_2E]], dim=2
+    )
+    stride = -(-len(links_ED) // _TRAINING_LINKS)
+    weight_D = _logistic(links_ED[::stride], decoys_ED[::stride])
+    decoy_E, link_E = (decoys_ED @ weight_D).sort().values, links_ED @ weight_D
+    below_E, up_to_E = (torch.searchsorted(decoy_E, link_E, right=right).float() for right in (False, True))
+    return Ranking(below_E.lerp(up_to_E, uniform(len(link_E), generator=generator)) / len(link_E), stratum_E)
+
+
+def _logistic(yes_BD: Tensor, no_BD: Tensor) -> Tensor:
+    """Ridge logistic regression, by Newton's method."""
+    signed_BD = torch.cat([yes_BD, -no_BD]).double()
+    weight_D = torch.zeros_like(signed_BD[0])
+    penalty_DD = 3 * torch.ones_like(weight_D).diag()
+    for _ in range(6):
+        wrong_B = (-signed_BD @ weight_D).sigmoid()
+        curvature_DD = (signed_BD * (wrong_B * (1 - wrong_B))[:, None]).T @ signed_BD + penalty_DD
+        weight_D += torch.linalg.solve(curvature_DD, wrong_B @ signed_BD - penalty_DD @ weight_D)
+    return weight_D.float()
