@@ -4,13 +4,17 @@ from denoise_core.backbones import BACKBONES, Backbone, Recipe, train_backbone
 from denoise_core.damage import Cell, Damage
 from denoise_core.datasets import DATASETS, Tables, check_source, load_graph
 from denoise_core.denoisers import DENOISERS, Denoiser, fit_denoiser
+from denoise_core.diagnosis import Diagnosis
 from denoise_core.errors import InputError, did_you_mean
 from denoise_core.evaluation import score
+from denoise_core.fitting import compare_layers, fit
 from denoise_core.graph import Graph
 from denoise_core.memory import trial_bytes
 from denoise_core.noise import EDGE_NOISE, FEATURE_NOISE, Draws
 from denoise_core.own_model import OwnModel
 from denoise_core.parts import Settings, from_bytes, to_bytes
+from denoise_core.pipeline import Pipeline
+from denoise_core.prediction import Prediction
 from denoise_core.repairs import REPAIRS, Edits, Repair, plan_repair
 from denoise_core.topology import Topology
 
@@ -25,18 +29,23 @@ __all__ = [
     "Cell",
     "Damage",
     "Denoiser",
+    "Diagnosis",
     "Draws",
     "Edits",
     "Graph",
     "InputError",
     "OwnModel",
+    "Pipeline",
+    "Prediction",
     "Recipe",
     "Repair",
     "Settings",
     "Tables",
     "Topology",
     "check_source",
+    "compare_layers",
     "did_you_mean",
+    "fit",
     "fit_denoiser",
     "from_bytes",
     "load_graph",

@@ -122,8 +122,14 @@ def import_named(path: str) -> Any:
 
 
 def _built_in() -> dict[str, type[Part]]:
-    from denoise_core import BACKBONES, DENOISERS, REPAIRS, OwnModel  # They all import this module.
+    from denoise_core import (  # They all import this module.
+        BACKBONES,
+        DENOISERS,
+        REPAIRS,
+        Diagnosis,
+        OwnModel,
+    )
 
     registries = {"backbone": BACKBONES, "denoiser": DENOISERS, "repair": REPAIRS}
     named = {f"{role}/{name}": kind for role, each in registries.items() for name, kind in each.items()}  # type: ignore[attr-defined]
-    return named | {"own model": OwnModel}
+    return named | {"own model": OwnModel, "diagnosis": Diagnosis}

@@ -18,7 +18,8 @@ _TOTALS = {"total", "totals", "sum", "grand total", "average", "mean"}
 
 def read_links(nodes: Table, keys: Tables) -> tuple[int, tuple[str, ...], Tensor, list[str]]:
     """The id column, the ids, the edges as node numbers, and notes on what was read."""
-    candidates = {i: set(map(fold, nodes.text(i).to_pylist())) for i in _id_columns(nodes, keys)}
+    columns = _id_columns(nodes, keys)
+    candidates = {i: set(map(fold, nodes.text(i).to_pylist())) for i in dict.fromkeys(columns)}
     known = set().union(*candidates.values())
     edges = read_table(
         keys.edges,
