@@ -13,7 +13,7 @@ from torch import Tensor
 
 from denoise_core.inference.mixture import fit_weights
 
-_ATOMS, _RESIDUALS, _VARIANCES = 61, 193, 33
+_ATOMS, _RESIDUALS, _VARIANCES = 101, 193, 33
 _ATOM_REACH, _RESIDUAL_REACH = math.asinh(60), math.asinh(100)
 _LOG_VARIANCE_REACH = 7.0
 

@@ -19,17 +19,17 @@ class BlankScreen(nn.Module):
 
     likelihood_CR: Tensor
     zero_rate_Z: Tensor
+    clean_rows: Tensor
 
     def learn(self, z_BZ: Tensor) -> None:
+        self.clean_rows = nn.Buffer(z_BZ.new_tensor(len(z_BZ)))
         self.zero_rate_Z = nn.Buffer((z_BZ == 0).float().mean(0))
         count_B = z_BZ.count_nonzero(dim=1).double()
         count_C = torch.arange(z_BZ.shape[1] + 1, device=z_BZ.device).double()
         seen, times = count_B.unique(return_counts=True)
         # Smoothed, so that a count which no clean row happens to have is no sign of damage.
         bandwidth = (count_B.std(correction=0) * len(count_B) ** -0.2).clamp(min=1e-3)
-        clean_C = (-0.5 * ((count_C[:, None] - seen) / bandwidth).square()).softmax(0) @ (
-            times / len(count_B)
-        ).double()
+        clean_C = (-(count_C[:, None] - seen).abs() / bandwidth).softmax(0) @ times.double() / len(count_B)
         before, after = count_C[clean_C > 1e-9], count_C[:, None]
         lost = (before - after).clamp(min=0)
         ways = ((before + 1).lgamma() - (after + 1).lgamma() - (lost + 1).lgamma()).where(
@@ -39,7 +39,7 @@ class BlankScreen(nn.Module):
             (ways + lost.xlogy(rate) + after.xlogy(1 - rate)).exp() @ clean_C[before.long()]
             for rate in _RATES
         ]
-        thinned[0] += 1e-12
+        thinned[0] += 1e-25
         self.likelihood_CR = nn.Buffer(torch.stack(thinned, dim=1).float())
 
     def forward(self, z_BZ: Tensor) -> Tensor:
@@ -50,7 +50,8 @@ class BlankScreen(nn.Module):
         weight_R = fit_weights(rows_C, self.likelihood_CR, torch.ones_like(rate_R), rounds=60)
         joint_CR = self.likelihood_CR * weight_R
         evidence = rows_C @ (joint_CR.sum(1) / self.likelihood_CR[:, 0]).log()
-        blanked_C = (joint_CR[:, 1:].sum(1) > joint_CR[:, 0]) & (evidence > _EVIDENCE)
+        needed = _EVIDENCE * (1 + len(z_BZ) / self.clean_rows)  # The clean counts are a sample too.
+        blanked_C = (joint_CR[:, 1:].sum(1) > joint_CR[:, 0]) & (evidence > needed.clamp(max=4 * _EVIDENCE))
         return (joint_CR @ rate_R / joint_CR.sum(1)).where(blanked_C, 0)[count_B]
 
     def missing(self, z_BZ: Tensor, rate_B: Tensor) -> Tensor:

@@ -1,0 +1,56 @@
+"""Small synthetic graphs with known structure."""
+
+import torch
+
+from denoise_core import Graph
+
+
+def seeded(seed=0):
+    return torch.Generator().manual_seed(seed)
+
+
+def planted(nodes=600, features=24, classes=4, degree=4, homophily=0.9, seed=0):
+    """Correlated features around class centres, and links that mostly stay within a class."""
+    generator = seeded(seed)
+    y = torch.arange(nodes) % classes
+    latent = 1.5 * torch.randn(classes, 6, generator=generator)[y] + torch.randn(
+        nodes, 6, generator=generator
+    )
+    x = latent @ torch.randn(6, features, generator=generator) + torch.randn(
+        nodes, features, generator=generator
+    )
+    source = torch.arange(nodes).repeat(degree)
+    anyone = torch.randint(nodes // classes * classes, source.shape, generator=generator)
+    within = torch.rand(source.shape, generator=generator) < homophily
+    target = torch.where(within, anyone - anyone % classes + y[source], anyone)
+    edges = torch.stack([source, target])[:, source != target]
+    place = torch.arange(nodes) / nodes
+    return Graph.from_arrays(
+        0.03 * x + 0.1, edges, y, place < 0.55, (place >= 0.55) & (place < 0.75), place >= 0.75
+    )
+
+
+def words(nodes=300, vocabulary=400, seed=0):
+    """Sparse binary features, with more columns than clean rows and some columns that are never used."""
+    graph = planted(nodes, seed=seed)
+    topical = torch.arange(vocabulary) % 16 == graph.y_N[:, None]
+    rate = torch.where(topical, 0.4, 0.02) * (torch.arange(vocabulary) < vocabulary - 20)
+    x = (torch.rand(nodes, vocabulary, generator=seeded(seed)) < rate).float()
+    return Graph(x, graph.topology, graph.y_N, graph.train_N)
+
+
+def dense_adjacency(topology):
+    adjacency = torch.zeros(topology.nodes, topology.nodes)
+    source, target = topology.edges_2E
+    adjacency[source, target] = adjacency[target, source] = 1
+    return adjacency
+
+
+def links(topology):
+    return set(map(tuple, topology.edges_2E.T.tolist()))
+
+
+def error(estimate, graph):
+    """Mean squared error over the noisy rows, relative to the features' variance."""
+    noisy = graph.topology.noisy_N
+    return float((estimate - graph.x_NF)[noisy].square().mean() / graph.x_NF.var(0).mean())
