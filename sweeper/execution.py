@@ -64,9 +64,12 @@ class _Watch:
             self._pace.add(self._record.trials[job.trial])
             self._failed += bool(error)
             self._stale = True
-        if error and error not in self._causes and len(self._causes) < _CAUSES_SHOWN:
-            self._causes.add(error)
-            self._terminal.say(f"{job} failed: {error}")
+            if self._capacity.demand.gpus and self._record.trials[job.trial].device == "cpu":
+                self._say_once(
+                    "cpu", "Trials hold a GPU but run on the CPU: a worker's torch can't use CUDA."
+                )
+        if error:
+            self._say_once(error, f"{job} failed: {error}")
 
     def requeued(self, job: Job) -> None:
         self._terminal.say(f"{job} lost its worker, and will run again.")
@@ -81,6 +84,11 @@ class _Watch:
             write_tables(self._record, "running")
             pause = max(_SECONDS_BETWEEN_TABLES, (time.monotonic() - now) / _TABLES_SHARE_OF_TIME)
             self._stale, self._tables_due = False, now + pause
+
+    def _say_once(self, cause: str, text: str) -> None:
+        if cause not in self._causes and len(self._causes) < _CAUSES_SHOWN:
+            self._causes.add(cause)
+            self._terminal.say(text)
 
     def _show(self, running: list[Job]) -> None:
         left = self._agenda.waiting()

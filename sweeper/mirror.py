@@ -21,7 +21,7 @@ from sweeper import mlflow_runs
 from sweeper.folder import replacing, write_whole
 from sweeper.mlflow_runs import Contents
 from sweeper.record import Record, Study, Trial
-from sweeper.tracking import ARTIFACTS, DATABASE, RUN_IDS, chosen_uri, redacted, sqlite_uri
+from sweeper.tracking import ARTIFACTS, DATABASE, RUN_IDS, VIEW, chosen_uri, redacted, sqlite_uri
 
 _SWEEP, _KEY, _REVISION = "sweeper.run", "sweeper.key", "sweeper.revision"
 _POLL_SECONDS, _RETRY_SECONDS = 0.5, 5
@@ -33,6 +33,8 @@ class Mirror:
         self._client = MlflowClient(chosen_uri() or _local_store(folder))
         self._record = Record.read(folder)
         self._experiment = self._open_experiment()
+        view = mlflow_runs.saved_view(self._record)
+        self._client.set_experiment_tag(self._experiment, f"mlflow.sharedViewState.{VIEW}", view)
         self._runs = self._existing_runs()  # By key: the run's id and revision.
         self._pending = {trial.number for trial in self._record.finished()}
         self._studies: set[Study] = set()  # Those whose own run may be out of date.

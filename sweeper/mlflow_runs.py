@@ -1,5 +1,6 @@
 """What MLflow shows of a trial, of a study and of the sweep."""
 
+import json
 import re
 from dataclasses import dataclass, field
 from typing import Any
@@ -74,6 +75,23 @@ def report(record: Record) -> Contents:
     tags = {"kind": "report", "mlflow.note.content": "The report is among this run's artifacts."}
     params = {"dataset": launch["data"]["name"], "fingerprint": launch["data"]["fingerprint"]}
     return Contents("report", str(ended), launch["time"], ended, tags, params)
+
+
+def saved_view(record: Record) -> str:
+    """The runs table by objective, with the figures and the searched parameters: by default it has neither."""
+    searched = {
+        _key(name): None
+        for parameters in record.launch["space"]["denoisers"].values()
+        for name, spec in parameters.items()
+        if isinstance(spec, list | dict)
+    }
+    columns = [f"metrics.`{name}`" for name in ("objective", "test_accuracy")]
+    columns += [*(f"params.`{name}`" for name in searched), "tags.`edge_repair`"]
+    state = {"orderByKey": columns[0], "orderByAsc": False, "selectedColumns": columns}
+    state["searchFilter"] = "tags.kind = 'trial'"
+    return json.dumps(
+        {"name": "Trials by objective", "createdAt": 1000 * int(record.started), "state": json.dumps(state)}
+    )
 
 
 def _where(study: Study) -> dict[str, Any]:

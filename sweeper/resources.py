@@ -69,6 +69,8 @@ def size_trials(resources: Resources, trial_bytes: int, tick: Tick) -> Capacity:
     grows = autoscaler.may_be_present()
     cpus, auto = resources.cpus_per_trial, resources.gpus_per_trial == "auto"
     if auto:
+        if resources.wait and not grows:  # The first node to join says whether there are GPUs.
+            _obtain(Demand(cpus, 0), grows, True, tick)
         on_gpu = Demand(cpus, 1 / MAX_TRIALS_PER_GPU)
         demand = on_gpu if _obtain(on_gpu, grows, False, tick) else Demand(cpus, 0)
     else:
@@ -82,8 +84,9 @@ def size_trials(resources: Resources, trial_bytes: int, tick: Tick) -> Capacity:
         )
     if auto and demand.gpus:
         demand = replace(demand, gpus=gpu_share(trial_bytes, _smallest_gpu(tick)))
-    if not demand.gpus:
-        # With this, a machine with many cores starts only as many trials as its memory holds.
+    if not demand.gpus and not grows:
+        # With this, a machine with many cores starts only as many trials as its memory holds. An autoscaler
+        # would refuse it for any kind of node that does not declare its memory.
         largest = max((node.get("memory", 0) for node in _nodes().values() if demand.fits(node)), default=0)
         demand = replace(demand, memory=int(min(trial_bytes, largest)))
     return Capacity(demand, resources.workers, grows)

@@ -13,7 +13,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
 from urllib.parse import quote, unquote
@@ -21,11 +21,13 @@ from urllib.parse import quote, unquote
 DATABASE = "mlflow.db"
 ARTIFACTS = "mlflow-artifacts"
 RUN_IDS = "mlflow-runs.json"
+VIEW = "sweeper"
 OFFLINE = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",
     "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
 }
+_SECONDS_BEFORE_NOTICE = 10
 _SECONDS_OF_SILENCE = 120
 
 
@@ -96,7 +98,10 @@ class Tracker:
     def _request(self, request: str, patience: float | None) -> bool:
         assert self._process.stdin
         deadline = time.monotonic() + (patience or _SECONDS_OF_SILENCE)
-        with suppress(OSError, queue.Empty):
+        notice = threading.Timer(_SECONDS_BEFORE_NOTICE, self._say, ["Waiting for MLflow to catch up"])
+        notice.start()
+        with suppress(OSError, queue.Empty), ExitStack() as stack:
+            stack.callback(notice.cancel)
             self._process.stdin.write(f"{request}\n")
             while self._process.poll() is None:
                 reply = self._replies.get(timeout=max(0, deadline - time.monotonic()))

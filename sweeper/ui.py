@@ -15,7 +15,7 @@ from reports import RunError
 from sweeper import SweepError
 from sweeper.folder import claim, in_use
 from sweeper.record import Record
-from sweeper.tracking import DATABASE, OFFLINE, Tracker, chosen_uri, mirrored_ids, redacted, sqlite_uri
+from sweeper.tracking import DATABASE, OFFLINE, VIEW, Tracker, chosen_uri, mirrored_ids, redacted, sqlite_uri
 
 _HOST = "127.0.0.1"
 
@@ -34,7 +34,6 @@ def serve(folder: Path, port: int | None, browser: bool) -> None:
                 tracker.add_report(None)
     if not uri and not (record.folder / DATABASE).exists():
         raise RunError(f"{folder} has no {DATABASE} yet.")
-    experiment = mirrored_ids(record.folder).get("experiment")
     store = {"MLFLOW_BACKEND_STORE_URI": uri or sqlite_uri(record.folder / DATABASE)}
     command = [
         sys.executable,
@@ -50,9 +49,8 @@ def serve(folder: Path, port: int | None, browser: bool) -> None:
     ]
     with tempfile.TemporaryDirectory() as scratch, Path(scratch, "log").open("w+") as log:
         server = subprocess.Popen(
-            command,
+            [*command, "--artifacts-destination", scratch],
             env=os.environ | OFFLINE | store,
-            cwd=scratch,
             stdout=log,
             stderr=log,
             start_new_session=True,
@@ -61,9 +59,7 @@ def serve(folder: Path, port: int | None, browser: bool) -> None:
             while server.poll() is None and not _answers(port):
                 time.sleep(0.2)
             if server.poll() is None:
-                address = f"http://{_HOST}:{port}/" + (
-                    f"#/experiments/{experiment}/runs" if experiment else ""
-                )
+                address = f"http://{_HOST}:{port}/{_page(record.folder)}"
                 print(f"MLflow's UI is at {address} (Ctrl-C stops it)", flush=True)
                 if browser:
                     webbrowser.open(address)
@@ -74,6 +70,12 @@ def serve(folder: Path, port: int | None, browser: bool) -> None:
             with suppress(ProcessLookupError):
                 os.killpg(server.pid, signal.SIGKILL)
             server.wait()
+
+
+def _page(folder: Path) -> str:
+    experiment = mirrored_ids(folder).get("experiment")
+    view = f"workflowType=machine_learning&viewStateShareKey={VIEW}"
+    return f"#/experiments/{experiment}/runs?{view}" if experiment else ""
 
 
 def _free(port: int) -> int:

@@ -1,10 +1,11 @@
-"""Sweeps on clusters of real Ray nodes. The GPUs are only declared: trials hold a share and run on the CPU."""
+"""Sweeps on clusters of real Ray nodes. Their GPUs are only declared, so trials run on the CPU."""
 
 import json
 import os
 
 import pandas as pd
 import pytest
+import torch
 
 from sweeper.cli import main
 from sweeper.resources import Demand, gpu_share
@@ -106,6 +107,7 @@ def test_an_autoscaler_is_waited_for_unless_it_can_never_help(project, tmp_path,
         output = project.launch(*join, env=cluster.env)
     assert "Waiting for a node with 1 CPU and 0.5 GPU" in output
     assert "Ray: 2 workers, each with 1 CPU and 0.5 GPU" in output
+    assert ("Trials hold a GPU but run on the CPU" in output) != torch.cuda.is_available()
     assert all(len(fit["gpus"]) == 1 for fit in project.fits())
     assert state(project.run) == "complete" and len(trials(project.run)) == 7
 

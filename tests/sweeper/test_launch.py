@@ -52,6 +52,7 @@ def test_the_kept_models_give_the_recorded_accuracies(reference, monkeypatch):
 
 def test_the_output_is_ours_alone(reference):
     ours = r"Loading|graph: |\d+ studies|Starting Ray|Ray: |Trials|Peak memory|Winners|  \w+ +\S|Report: |$"
+    ours += "|Waiting for MLflow"
     assert [line for line in reference.output.splitlines() if not re.match(ours, line)] == []
     assert reference.output.endswith(f"Report: {reference.run / 'report.html'}\n")
 
@@ -164,7 +165,8 @@ def test_someone_elses_files_are_not_written_over(project, capsys):
 def test_help_and_status_load_no_heavy_library(reference, tmp_path):
     script = (
         "import atexit, sys; from sweeper.cli import main; "
-        "atexit.register(lambda: print({'torch', 'ray', 'mlflow', 'optuna', 'pandas'} & set(sys.modules))); main()"
+        "heavy = {'torch', 'ray', 'mlflow', 'optuna', 'pandas'}; "
+        "atexit.register(lambda: print(heavy & set(sys.modules))); main()"
     )
     assert Process("--help", python=("-c", script), cwd=tmp_path).finish().endswith("set()\n")
     status = Process("status", reference.run, python=("-c", script), cwd=tmp_path).finish()

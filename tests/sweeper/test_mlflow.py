@@ -93,7 +93,7 @@ def test_credentials_are_taken_out_of_messages(monkeypatch, uri):
     assert "s3cr" not in message and "bob" not in message and "host" in message
 
 
-def test_the_ui_lists_the_studies_in_a_browser(finished):
+def test_the_ui_ranks_the_trials_in_a_browser(finished):
     if not (chromium := shutil.which("chromium")):
         pytest.skip("chromium is not installed")
     from playwright.sync_api import sync_playwright
@@ -104,7 +104,8 @@ def test_the_ui_lists_the_studies_in_a_browser(finished):
         page = playwright.chromium.launch(executable_path=chromium).new_page()
         page.route(lambda url: "//127.0.0.1:" not in url, lambda route: route.abort())
         page.goto(address, timeout=120_000)
-        page.get_by_text("gcn / methods:Shrink / z1").first.wait_for(timeout=120_000)
+        page.get_by_text("gcn / methods:Shrink / z1 #").first.wait_for(timeout=120_000)
+        page.get_by_role("columnheader").filter(has_text="objective").first.wait_for(timeout=120_000)
     ui.popen.send_signal(signal.SIGINT)
     ui.finish(130)
     assert psutil.wait_procs(ui.family(), timeout=5)[1] == []
