@@ -21,6 +21,7 @@ def chance_of_one(y_BZ: Tensor, rate_Z: Tensor) -> Tensor:
         ones = count * as_one / (as_one + as_zero)
         density = count - ones + ones.roll(-_BINS_PER_UNIT) + 1e-9
     # Where ones explain nearly all of a bin, the rest is sampling error and not a far tail of the noise.
-    density = density.where(ones <= 0.8 * count, 1e-9)
+    explained = count - ones < (0.1 * count + 4 * count.sqrt()).minimum(ones)
+    density = density.masked_fill(explained, 1e-9)
     log_ratio = (density.roll(_BINS_PER_UNIT) / density).log()
     return (log_ratio[bin_BZ] + rate_Z.logit(eps=1e-4)).sigmoid_().where(noised_BZ, y_BZ)
