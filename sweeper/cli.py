@@ -1,6 +1,8 @@
 """The command line. A command is a function here and an entry in `_parser`; it imports what it needs."""
 
 import argparse
+import atexit
+import gc
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -13,6 +15,7 @@ DONE, FAILED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(argv)
+    atexit.register(gc.freeze)  # Or the last collection walks over all of torch and Ray.
     try:
         with stop_on_signals():
             return args.command(args)
