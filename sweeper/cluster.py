@@ -79,7 +79,7 @@ def connected(address: str | None, plug_ins: Iterable[str]) -> Iterator[None]:
         else:
             try:
                 ray.init(address, **options)
-            except (ConnectionError, RuntimeError, ray.exceptions.AuthenticationError) as error:
+            except (ConnectionError, RuntimeError, ray.exceptions.RayError) as error:
                 raise InputError(f"Can't join the Ray cluster at {address}: {error}") from None
         yield
 

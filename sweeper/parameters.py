@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
-from denoise_core import DENOISERS
+from denoise_core import DENOISERS, InputError
 from sweeper.schema import Section, known_keys, under
 from sweeper.tables import RESERVED_COLUMNS
 
@@ -33,6 +33,10 @@ def check_parameters(denoiser: str, given: Any) -> dict[str, Any]:
         if taken := set(config.model_fields) & set(RESERVED_COLUMNS):
             raise ValueError(f"a parameter can't be called '{taken.pop()}', which is a column of trials.csv.")
     resolved = config().model_dump(mode="json")
+    if nested := [name for name, default in resolved.items() if isinstance(default, list | dict)]:
+        raise InputError(
+            f"denoisers.{denoiser}.{nested[0]}: a parameter must be a number, text, true or false."
+        )
     for name, value in given.items():
         if isinstance(value, dict):
             resolved[name] = _range(config, denoiser, name, value)

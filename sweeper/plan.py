@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
-from denoise_core import DENOISERS, InputError
+from denoise_core import BACKBONES, DENOISERS, REPAIRS, InputError
 from sweeper.domain import Domain
 from sweeper.folder import model_path
 from sweeper.record import FINISHED, NONE, Part, Record, Study, Trial
@@ -65,6 +65,7 @@ def make_plan(space: Space, record: Record) -> Plan:
         studies[study] = StudyPlan(domain, budget, [t for t in by_study[study] if t.params in domain])
     inside = {trial.number for plan in studies.values() for trial in plan.earlier}
     outside = [t for t in record.trials.values() if t.number not in inside and t.state in FINISHED]
+    _load_earlier_plug_ins(space, outside)
     return Plan(space, studies, outside)
 
 
@@ -107,6 +108,18 @@ def _continued(space: Space, record: Record) -> Space:
         _refuse(record, changes)
     kept = {key: list(dict.fromkeys([*earlier[key], *now[key]])) for key in ("seeds", "edge_repair")}
     return space.model_copy(update={**kept, "noise": Noise.model_construct(**earlier["noise"])})
+
+
+def _load_earlier_plug_ins(space: Space, outside: list[Trial]) -> None:
+    """Import those that the space no longer names but the launch needs, so that workers are sent them."""
+    wanted = {(repair, seed) for repair in space.edge_repair for seed in space.seeds}
+    behind = {t.study for t in outside if t.state == "complete" and wanted - t.means.keys()}
+    needed: list[tuple[Any, str]] = [(REPAIRS, name) for name in space.edge_repair]
+    needed += [pair for s in behind for pair in ((BACKBONES, s.backbone), (DENOISERS, s.denoiser))]
+    for registry, name in needed:
+        if ":" in name:
+            with under("needed for the run's earlier trials"):
+                registry[name]
 
 
 def _check_models(record: Record) -> None:

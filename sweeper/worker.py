@@ -41,7 +41,7 @@ class Worker:
         torch.set_num_threads(inputs.threads)
         self._damage = cache(lambda seed: core.Damage(self._graph, seed))
         self._backbone = cache(self._model)
-        self._edits = cache(lambda reference: safetensors.torch.load(ray.get(reference)))
+        self._edits = cache(self._tensors)
 
     @cached_property
     def _graph(self) -> core.Graph:
@@ -49,6 +49,9 @@ class Worker:
 
     def _model(self, reference: Any) -> Any:
         return core.from_bytes(ray.get(reference), self._device)
+
+    def _tensors(self, reference: "ray.ObjectRef[bytes]") -> core.Edits:
+        return safetensors.torch.load(ray.get(reference))
 
     def run(self, job: Job) -> Iterator[tuple[bool, Outcome]]:
         """Yield whether the job is done, and its outcome: after the probe if there is one, and at the end."""

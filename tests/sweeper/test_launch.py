@@ -148,6 +148,12 @@ def test_a_change_that_makes_results_incomparable_is_refused(finished, capsys, c
     assert (finished.run / "journal.jsonl").read_bytes() == journal
 
 
+def test_seeds_are_not_added_without_the_code_of_the_earlier_trials(finished):
+    (finished.space.parent / "methods.py").unlink()
+    finished.change(denoisers="rbm", seeds=[0, 1])
+    assert "earlier trials: Can't import the denoiser 'methods:Shrink'" in finished.launch(status=2)
+
+
 def test_a_missing_backbone_is_not_trained_again(finished, capsys):
     model_path(finished.run, "backbone", "gcn", 0).unlink()
     assert main(["launch", str(finished.space), "--out", str(finished.run)]) == 2
