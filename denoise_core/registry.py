@@ -31,7 +31,7 @@ class Registry(Mapping[str, T]):
             raise InputError(f"'{name}' must be a subclass of denoise_core.{self._base.__name__}.")
         if not callable(entry):
             raise InputError(f"The {self.kind} '{name}' must be a function.")
-        return entry  # type: ignore[return-value]
+        return entry
 
     def __contains__(self, name: object) -> bool:
         return name in self._entries

@@ -1,0 +1,137 @@
+"""Named data sets and .npz files. Downloads come from a server on loopback."""
+
+import io
+import shutil
+import sys
+import threading
+from contextlib import redirect_stdout
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from denoise_core import Graph, InputError, load_graph
+from denoise_core.datasets import ogb
+
+RNG = np.random.default_rng(0)
+SPLIT = np.arange(12) // 4
+ARRAYS = {
+    "x": RNG.normal(size=(12, 3)).astype("float16"),
+    "edge_index": RNG.integers(12, size=(2, 30)),
+    "y": np.arange(12) % 3,
+    **{f"{name}_mask": place == SPLIT for place, name in enumerate(["train", "val", "test"])},
+}
+
+
+@pytest.fixture
+def served(tmp_path):
+    """A folder, and its address."""
+    folder = tmp_path / "served"
+    folder.mkdir()
+    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield folder, f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+@pytest.fixture
+def arxiv_zip(served, monkeypatch):
+    """A miniature of OGB's archive, at the address that its catalogue gives."""
+    folder, address = served
+    raw = {"edge": ARRAYS["edge_index"].T, "node-feat": ARRAYS["x"].astype(float), "node-label": ARRAYS["y"]}
+    raw |= {"node_year": SPLIT, "num-node-list": [12], "num-edge-list": [30]}
+    tables = {f"raw/{name}": table for name, table in raw.items()}
+    tables |= {
+        f"split/time/{name}": np.flatnonzero(k == SPLIT) for k, name in enumerate(["train", "valid", "test"])
+    }
+    for name, table in tables.items():
+        (folder / "arxiv" / name).parent.mkdir(parents=True, exist_ok=True)
+        pd.DataFrame(table).to_csv(folder / "arxiv" / f"{name}.csv.gz", header=False, index=False)
+    entry = ogb.catalogue_entry("ogbn-arxiv") | {"url": f"{address}/arxiv.zip"}
+    monkeypatch.setattr(ogb, "catalogue_entry", lambda name: entry)
+    shutil.make_archive(folder / "arxiv", "zip", folder, "arxiv")
+    return folder / "arxiv.zip"
+
+
+def test_arxiv_downloads_once_and_reads_as_ogbs_own_class_reads_it(arxiv_zip, tmp_path, monkeypatch, capsys):
+    first = load_graph("ogbn-arxiv", tmp_path / "data").fingerprint()
+    arxiv_zip.unlink()
+    assert load_graph("ogbn-arxiv", tmp_path / "data").fingerprint() == first
+    assert capsys.readouterr().out == ""
+
+    monkeypatch.setitem(sys.modules, "outdated", None)  # Or ogb would ask PyPI for its latest version.
+    from ogb.nodeproppred import NodePropPredDataset
+
+    (tmp_path / "data/ogbn_arxiv/processed").mkdir()
+    (tmp_path / "data/ogbn_arxiv/RELEASE_v1.txt").touch()
+    with redirect_stdout(io.StringIO()):
+        theirs = NodePropPredDataset("ogbn-arxiv", str(tmp_path / "data"))
+    masks = (np.isin(np.arange(12), theirs.get_idx_split()[name]) for name in ("train", "valid", "test"))
+    graph, y = theirs[0]
+    assert Graph.from_arrays(graph["node_feat"], graph["edge_index"], y, *masks).fingerprint() == first
+
+
+@pytest.mark.parametrize("fault", ["absent", "cut short"])
+def test_a_failed_download_says_where_the_files_go_and_leaves_nothing(arxiv_zip, tmp_path, fault):
+    if fault == "absent":
+        arxiv_zip.unlink()
+    else:
+        arxiv_zip.write_bytes(arxiv_zip.read_bytes()[:500])
+    with pytest.raises(InputError, match=r"download failed.*unzip .*arxiv.zip.*data.ogbn_arxiv"):
+        load_graph("ogbn-arxiv", tmp_path / "data")
+    assert not list((tmp_path / "data").iterdir())
+
+
+def test_a_folder_that_lacks_files_is_named_and_kept(tmp_path):
+    (tmp_path / "ogbn_arxiv").mkdir()
+    (tmp_path / "ogbn_arxiv" / "notes.txt").touch()
+    with pytest.raises(InputError, match="lacks raw/node-feat"):
+        load_graph("ogbn-arxiv", tmp_path)
+    assert (tmp_path / "ogbn_arxiv" / "notes.txt").exists()
+
+
+def test_planetoid_has_the_full_split(shared_data, served, tmp_path, monkeypatch):
+    shutil.copytree(shared_data / "planetoid/Cora/raw", served[0] / "cora", copy_function=shutil.copyfile)
+    monkeypatch.setattr("torch_geometric.datasets.Planetoid.url", f"{served[1]}/cora")
+    cora, citeseer = load_graph("Cora", tmp_path / "data"), load_graph("citeseer", shared_data / "planetoid")
+    assert list(cora.counts().values()) == [2708, 5278, 1433, 7, 1208, 500, 1000]
+    assert list(citeseer.counts().values()) == [3327, 4552, 3703, 6, 1827, 500, 1000]
+
+
+def test_digits_links_mostly_join_one_digit():
+    graph = load_graph("digits")
+    source, target = graph.y_N[graph.topology.edges_2E]
+    assert graph.x_NF.shape == (1797, 64)
+    assert graph.topology.degree_N.min() >= 5
+    assert (source == target).float().mean() > 0.95
+
+
+def test_an_npz_file_reads_alike_whatever_its_types_and_order(tmp_path):
+    other = {"X": ARRAYS["x"].astype(float), "y": ARRAYS["y"].astype("uint8")[:, None]}
+    other |= {"edge_index": ARRAYS["edge_index"][:, ::-1].astype("uint16")}
+    np.savez(tmp_path / "a.npz", **ARRAYS)
+    np.savez(
+        tmp_path / "b.npz", **other, **{k: v.astype(int) for k, v in ARRAYS.items() if k.endswith("mask")}
+    )
+    assert load_graph(tmp_path / "a.npz").fingerprint() == load_graph(tmp_path / "b.npz").fingerprint()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"y": None}, "lacks y"),
+        ({"y": np.arange(5)}, "one entry per node"),
+        ({"y": np.full(12, 0.5)}, "class numbers"),
+        ({"x": np.full((12, 2), np.inf)}, "inf at row 0, column 0"),
+        ({"x": np.array([{}] * 12)}, "pickle"),
+        ({"edge_index": np.array([[0], [12]])}, "names node 12"),
+        ({"val_mask": SPLIT < 2}, "overlap"),
+        ({"val_mask": SPLIT > 5}, "selects no labelled node"),
+    ],
+)
+def test_a_bad_npz_file_is_refused_with_the_cause(tmp_path, change, message):
+    np.savez(tmp_path / "bad.npz", **{k: v for k, v in (ARRAYS | change).items() if v is not None})
+    with pytest.raises(InputError, match=f"bad.npz.*{message}"):
+        load_graph(tmp_path / "bad.npz")

@@ -1,0 +1,57 @@
+"""What ships, and what each package may import."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from zipfile import ZipFile
+
+import pytest
+
+from sweeper.cli import main
+
+ROOT = Path(__file__).resolve().parents[1]
+PACKAGES = ("denoise_core", "reports", "search_spaces", "sweeper")
+
+
+def python(*words, cwd):
+    done = subprocess.run([sys.executable, *words], cwd=cwd, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_the_wheel_holds_every_file_and_runs_the_quickstart_outside_the_checkout(tmp_path):
+    source, site = tmp_path / "source", tmp_path / "site"
+    for package in PACKAGES:
+        shutil.copytree(ROOT / package, source / package, ignore=shutil.ignore_patterns("__pycache__"))
+    files = {path.relative_to(source).as_posix() for path in source.rglob("*") if path.is_file()}
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, source)
+    python("-m", "build", "--wheel", "--no-isolation", cwd=source)
+    with ZipFile(next(source.glob("dist/*.whl"))) as wheel:
+        assert files <= set(wheel.namelist())
+        wheel.extractall(site)
+    # `python -m` looks in the working folder first, so the wheel's code is what runs.
+    python(
+        "-m", "sweeper", "launch", "quickstart", "--set", "seeds=[0]", "--set", "backbones=[sage]", cwd=site
+    )
+    assert "posterior_rbm" in (site / "runs/quickstart/best.csv").read_text()
+    assert (site / "runs/quickstart/report.html").stat().st_size > 10_000
+
+
+@pytest.mark.parametrize("space", sorted(path.stem for path in ROOT.glob("search_spaces/*.yaml")))
+def test_shipped_spaces_are_valid(space, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert main(["launch", space, "--dry-run"]) == 0
+    assert "trials" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("package", "barred"),
+    [
+        ("denoise_core", {"ray", "optuna", "mlflow", "sweeper", "reports"}),
+        ("reports", {"torch", "ray", "sweeper", "denoise_core"}),
+    ],
+)
+def test_dependencies_run_one_way(package, barred):
+    assert not barred & set(python("-c", f"import sys, {package}; print(*sys.modules)", cwd=ROOT).split())
