@@ -7,6 +7,7 @@ from denoise_core.registry import Registry
 from denoise_core.repairs.base import Repair
 from denoise_core.repairs.drop import Drop
 from denoise_core.repairs.edits import Edits, record
+from denoise_core.repairs.marginalized import Marginalized
 from denoise_core.repairs.prune import Prune
 
 REPAIRS: Registry[type[Repair]] = Registry(
@@ -14,6 +15,7 @@ REPAIRS: Registry[type[Repair]] = Registry(
     {
         "prune": Prune,
         "drop": Drop,
+        "marginalized": Marginalized,
     },
     Repair,
 )

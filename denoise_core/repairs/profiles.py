@@ -1,0 +1,97 @@
+"""A short description of each node, the space in which links are predicted.
+
+A profile is a node's class probabilities (its label, for a training node), then its features' leading
+components. N = nodes, F = features, K = clean nodes, C = classes, R = a profile's width.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import normalize, one_hot, pad
+
+from denoise_core.backbones.mlp import Mlp
+from denoise_core.columns import in_blocks
+from denoise_core.denoisers.gaussian import Gaussian, GaussianConfig
+from denoise_core.errors import InputError
+from denoise_core.graph import UNLABELLED, Graph
+from denoise_core.recipe import Recipe
+from denoise_core.seeding import integers
+from denoise_core.topology import VAL, Topology
+
+_FOLDS, _RECIPE = 3, Recipe(epochs=80, width=128)
+_TOPICS, _TOPIC_WEIGHT = 32, 0.7
+
+
+class Profiler(nn.Module):
+    """Knows training nodes by a hash of their features, so a graph may list them in any order, or lack them."""
+
+    salt_F: Tensor
+    keys: Tensor
+    labels: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.denoiser = Gaussian(GaussianConfig(neighbours=False))
+        self.classifiers = nn.ModuleList(Mlp(_RECIPE) for _ in range(_FOLDS))
+
+    @property
+    def classes(self) -> int:
+        return max(len(classifier.layers[-1].bias_O) for classifier in self.classifiers)  # type: ignore[index, arg-type, union-attr]
+
+    def learn(
+        self, x_NF: Tensor, topology: Topology, y_N: Tensor, generator: torch.Generator
+    ) -> list[tuple[Tensor, Tensor, Tensor]]:
+        """Fit to clean nodes, and rehearse each fold of the labelled ones as if it were new.
+
+        Returns, for each fold, its mask, the profiles with its labels unseen, and those with all labels seen.
+        """
+        labelled_N = y_N != UNLABELLED
+        if labelled_N.sum() < _FOLDS:
+            raise InputError(f"Restoring links takes at least {_FOLDS} training nodes.")
+        self.denoiser.learn(x_NF, topology, generator, None)
+        self.salt_F = nn.Buffer(integers(2**62, x_NF.shape[1], generator=generator))
+        key_N = self._hash(x_NF)
+        _, place_N, count = key_N.unique(return_inverse=True, return_counts=True)
+        known_N = labelled_N & (count[place_N] == 1)
+        keys, order = key_N[known_N].sort()
+        self.keys, self.labels = nn.Buffer(keys), nn.Buffer(y_N[known_N][order])
+
+        labelled = labelled_N.nonzero().flatten()
+        labelled = labelled[torch.randperm(len(labelled), generator=generator, device=y_N.device)]
+        folds = [
+            labelled_N.new_zeros(len(y_N)).index_fill(0, labelled[k::_FOLDS], True) for k in range(_FOLDS)
+        ]
+        for classifier, held_N in zip(self.classifiers, folds, strict=True):
+            split = Topology(topology.edges_2E, topology.tier_N.masked_fill(held_N, VAL))
+            seed = int(integers(2**31, 1, generator=generator))
+            classifier.fit(Graph(x_NF, split, y_N, labelled_N & ~held_N), seed)  # type: ignore[operator]
+        label_NR = torch.cat([one_hot(y_N.clamp(min=0), self.classes), self._topics(x_NF)], dim=1)
+        rehearsals = []
+        for belief_NC, held_N in zip(self._beliefs(x_NF, topology), folds, strict=True):
+            guess_NR = torch.cat([belief_NC, label_NR[:, self.classes :]], dim=1)
+            rehearsals.append((held_N, label_NR.where((known_N & ~held_N)[:, None], guess_NR), label_NR))
+        return rehearsals
+
+    def forward(self, x_NF: Tensor, topology: Topology) -> Tensor:
+        """The profiles, shape [N, R], from denoised features."""
+        survey, denoised_NF = self.denoiser.survey, self.denoiser(x_NF, topology)
+        belief_NC, key_N = torch.stack(self._beliefs(denoised_NF, topology)).mean(0), self._hash(x_NF)
+        # A row with little left in it is restored to near the centre, where a classifier may still feel sure.
+        left_N = survey.prior.standardise(denoised_NF).norm(dim=1) / (survey.variance_Z.sum().sqrt() + 1e-9)
+        belief_NC *= left_N.clamp(max=1).where((denoised_NF != x_NF).any(1), 1)[:, None]
+        known_N = ~topology.noisy_N & torch.isin(key_N, self.keys)
+        label_K = self.labels[torch.searchsorted(self.keys, key_N[known_N])]
+        belief_NC[known_N] = one_hot(label_K, self.classes).float()
+        return torch.cat([belief_NC, self._topics(denoised_NF)], dim=1)
+
+    def _beliefs(self, x_NF: Tensor, topology: Topology) -> list[Tensor]:
+        beliefs = [classifier(x_NF, topology).softmax(1) for classifier in self.classifiers]
+        # A classifier is narrower when its fold holds all of the last class.
+        return [pad(belief_NC, (0, self.classes - belief_NC.shape[1])) for belief_NC in beliefs]
+
+    def _topics(self, x_NF: Tensor) -> Tensor:
+        prior = self.denoiser.survey.prior
+        return _TOPIC_WEIGHT * normalize(prior.standardise(x_NF) @ prior.basis_ZK[:, :_TOPICS], eps=1.0)
+
+    def _hash(self, x_NF: Tensor) -> Tensor:
+        """In whole numbers, which wrap around alike on every device."""
+        return in_blocks(lambda rows: (rows.view(torch.int32) * self.salt_F).sum(1), x_NF, x_NF.shape[1])
