@@ -14,6 +14,7 @@ from denoise_core.denoisers.mean_fill import MeanFill
 from denoise_core.denoisers.posterior_rbm import PosteriorRbm
 from denoise_core.denoisers.rbm import Rbm
 from denoise_core.denoisers.recentre import Recentre
+from denoise_core.denoisers.robust_rbm import RobustRbm
 from denoise_core.errors import InputError
 from denoise_core.graph import Graph
 from denoise_core.parts import Progress
@@ -24,6 +25,7 @@ DENOISERS: Registry[type[Denoiser]] = Registry(
     {
         "rbm": Rbm,
         "posterior_rbm": PosteriorRbm,
+        "robust_rbm": RobustRbm,
         "gaussian": Gaussian,
         "recentre": Recentre,
         "mean_fill": MeanFill,

@@ -35,7 +35,7 @@ class Profiler(nn.Module):
 
     @property
     def classes(self) -> int:
-        return max(len(classifier.layers[-1].bias_O) for classifier in self.classifiers)  # type: ignore[index, arg-type, union-attr]
+        return max(len(classifier.layers[-1].bias_O) for classifier in self.classifiers)  # type: ignore[index, union-attr]
 
     def learn(
         self, x_NF: Tensor, topology: Topology, y_N: Tensor, generator: torch.Generator

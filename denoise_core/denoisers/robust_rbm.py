@@ -1,0 +1,161 @@
+"""A Gaussian RBM with a gate on each entry (after Tang, Salakhutdinov and Hinton 2012).
+
+A sound entry shows the RBM's visible unit as it is; a damaged one says nothing about it. Mean field takes turns
+between the hidden units, the gates and the visibles: v = s y + (1 - s) E[v | h], with s the chance of being sound.
+All in standard units. B = rows, Z = columns, H = hidden units, G = bins of residuals, A = kinds of damage.
+"""
+
+from functools import partial
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from denoise_core.boltzmann import Boltzmann, Training
+from denoise_core.columns import binary_columns, in_blocks, spread
+from denoise_core.denoisers.base import Denoiser
+from denoise_core.inference.mixture import fit_weights
+from denoise_core.inference.screening import BlankScreen
+from denoise_core.parts import Progress
+from denoise_core.topology import Topology
+
+_BINS, _BINS_PER_UNIT = 201, 20
+_CLIP = 3.0
+"""Entries beyond this, and beyond every sound row, start with their gates shut: they would drag their rows along."""
+_MAX_ECHO = 0.95
+_HELD_OUT, _CALIBRATION_ROWS = 8, 16_384
+_STAGES = 4
+_NORMAL_MAD = 0.6745
+_SURE = 0.75
+"""An entry this likely to be sound is kept exactly."""
+
+
+class RobustRbmConfig(Training):
+    hidden: int = Field(256, ge=1, le=8192)
+    rounds: int = Field(5, ge=1, le=1000)
+    noisy_fit: bool = Field(False, description="gate the rows that it is fitted on, which may be damaged too")
+
+
+class RobustRbm(Denoiser):
+    """Damage is what noisy rows have more of than the fitted rows; with `noisy_fit`, than a normal law has."""
+
+    Config = RobustRbmConfig
+    config: RobustRbmConfig
+    reads_edges = False
+    sound_G: Tensor
+    binary_Z: Tensor
+
+    def __init__(self, config: RobustRbmConfig | None = None) -> None:
+        super().__init__(config)
+        self.machine, self.blanks = Boltzmann(), BlankScreen()
+
+    def learn(
+        self, z_NZ: Tensor, topology: Topology, generator: torch.Generator, progress: Progress | None
+    ) -> None:
+        config = self.config
+        self.blanks.learn(z_NZ)
+        self.binary_Z = nn.Buffer(binary_columns(z_NZ))
+        centre_Z, scale_Z = z_NZ.mean(0), spread(z_NZ)
+        if config.noisy_fit:
+            centre_Z = z_NZ.median(0).values
+            scale_Z = _robust_spread(z_NZ - centre_Z, scale_Z)
+        self.centre_Z, self.scale_Z = nn.Buffer(centre_Z), nn.Buffer(scale_Z)
+        order = torch.randperm(len(z_NZ), generator=generator, device=z_NZ.device)
+        z_NZ = z_NZ[order]
+        y_NZ, held = (z_NZ - centre_Z) / scale_Z, min(len(z_NZ), _CALIBRATION_ROWS) // _HELD_OUT
+        v_NZ = y_NZ.where(y_NZ.abs() < _CLIP, 0) if config.noisy_fit else y_NZ
+        self.reach_Z = nn.Buffer(v_NZ.abs().amax(0).clamp(min=_CLIP))
+        self.machine.initialise(v_NZ, config.hidden, True, generator)
+
+        # On damaged rows, training takes turns with restoring them.
+        stages, done = min(_STAGES, config.steps) if config.noisy_fit else 1, 0
+        for stage in range(1, stages + 1):
+            steps = config.steps * stage // stages - done
+            report = partial(_report, progress, done) if progress else None
+            self.machine.learn(v_NZ[held:], config.model_copy(update={"steps": steps}), generator, report)
+            self._calibrate(y_NZ[:_CALIBRATION_ROWS], v_NZ[:_CALIBRATION_ROWS], held)
+            done += steps
+            if stage < stages:
+                v_NZ = self._infer(z_NZ, torch.zeros_like(z_NZ))[0]
+
+    def restore(self, z_NZ: Tensor, topology: Topology, generator: torch.Generator) -> Tensor:
+        z_MZ = z_NZ[topology.noisy_M]
+        v_MZ, sound_MZ = self._infer(z_MZ, self.blanks.missing(z_MZ, self.blanks(z_MZ)))
+        return z_MZ.where(sound_MZ == 1, self.centre_Z.addcmul(v_MZ, self.scale_Z))
+
+    def _infer(self, z_BZ: Tensor, blank_BZ: Tensor) -> tuple[Tensor, Tensor]:
+        """The visibles and the gates."""
+        y_BZ = (z_BZ - self.centre_Z) / self.scale_Z
+        bit_BZ = self.binary_Z & ((z_BZ == 0) | (z_BZ == 1))  # A rare word is far out, but no damage.
+        sound_BZ = (1 - blank_BZ) * (y_BZ.abs() <= self.reach_Z)
+        v_BZ = y_BZ * sound_BZ
+        for _ in range(self.config.rounds):
+            mean_BZ = self._reconstruct(v_BZ)
+            # The more of a row is lost, the less the rest can say about an entry.
+            variance_BZ = 1 + (self.variance_Z - 1) * sound_BZ.mean(1, keepdim=True)
+            bin_BZ = _bin((y_BZ - self._from_others(mean_BZ, v_BZ)) / variance_BZ.sqrt())
+            count_G = bin_BZ.flatten().bincount((1 - blank_BZ).flatten(), minlength=_BINS).float()
+            gate_G = chance_sound(count_G, self.sound_G)
+            sound_BZ = gate_G.masked_fill(gate_G > _SURE, 1)[bin_BZ].masked_fill_(bit_BZ, 1) * (1 - blank_BZ)
+            v_BZ = mean_BZ.lerp(y_BZ, sound_BZ)
+        return v_BZ, sound_BZ
+
+    def _calibrate(self, y_BZ: Tensor, v_BZ: Tensor, held: int) -> None:
+        """Measure how sound entries differ from what the rest of their row predicts. The first `held` rows are new."""
+        hidden_BH = self.machine.hidden_mean(v_BZ)
+        echo_Z = self.machine.weight_VH.square() @ (hidden_BH * (1 - hidden_BH)).mean(0)
+        self.echo_Z = nn.Buffer(echo_Z.clamp(max=_MAX_ECHO))
+        residual_BZ = y_BZ - self._from_others(self._reconstruct(v_BZ), v_BZ)
+        spread_Z = residual_BZ[held:].square().mean(0).sqrt().clamp(min=0.05)
+        if self.config.noisy_fit:
+            spread_Z = _robust_spread(residual_BZ, spread_Z)
+        self.variance_Z = nn.Buffer(spread_Z.square())
+        sound_G = _normal_shares(spread_Z.new_zeros(1), spread_Z.new_ones(1))[:, 0]
+        if not self.config.noisy_fit:
+            sound_G = 100 * sound_G + _bin(residual_BZ[: held or None] / spread_Z).flatten().bincount(
+                minlength=_BINS
+            )
+        self.sound_G = nn.Buffer(sound_G / sound_G.sum())
+
+    def _reconstruct(self, v_BZ: Tensor) -> Tensor:
+        machine = self.machine
+        return in_blocks(lambda v: machine.visible_mean(machine.hidden_mean(v)), v_BZ, self.config.hidden)
+
+    def _from_others(self, mean_BZ: Tensor, v_BZ: Tensor) -> Tensor:
+        """Take out of a reconstruction each entry's echo of itself, ∂E[v_i | h]/∂v_i = Σ_j W_ij² h_j (1 - h_j)."""
+        return v_BZ.lerp(mean_BZ, 1 / (1 - self.echo_Z))
+
+
+def chance_sound(count_G: Tensor, sound_G: Tensor) -> Tensor:
+    """The gate for each bin, by Bayes' rule, with the damage's share and shape fitted to the histogram."""
+    centre_A = 2 * 1.5 ** torch.arange(10, device=count_G.device)
+    centre_A = torch.cat([-centre_A, centre_A])
+    likelihood_GA = torch.cat(
+        [sound_G[:, None], _normal_shares(centre_A, (centre_A.abs() / 3).clamp(min=1))], 1
+    )
+    weight_A = torch.ones_like(likelihood_GA[0])
+    weight_A[0] = len(centre_A)
+    joint_GA = likelihood_GA * fit_weights(count_G, likelihood_GA, weight_A, rounds=50)
+    return joint_GA[:, 0] / joint_GA.sum(1).clamp(min=1e-30)
+
+
+def _bin(residual: Tensor) -> Tensor:
+    """Bins widen with the residual's size, evenly in log(1 + |r|)."""
+    place = residual.abs().log1p_().copysign_(residual).mul_(_BINS_PER_UNIT)
+    return place.add_(_BINS // 2).round_().clamp_(0, _BINS - 1).long()
+
+
+def _normal_shares(mean_A: Tensor, std_A: Tensor) -> Tensor:
+    """How each normal law falls into the bins, shape [G, A]."""
+    place_G1 = (torch.arange(_BINS, device=mean_A.device)[:, None] - _BINS // 2) / _BINS_PER_UNIT
+    residual_G1 = place_G1.abs().expm1().copysign(place_G1)
+    return (place_G1.abs() - ((residual_G1 - mean_A) / std_A).square() / 2).softmax(0).clamp(min=1e-20)
+
+
+def _robust_spread(deviation_BZ: Tensor, fallback_Z: Tensor) -> Tensor:
+    spread_Z = deviation_BZ.abs().median(0).values / _NORMAL_MAD
+    return spread_Z.where(spread_Z > 0, fallback_Z)
+
+
+def _report(progress: Progress, done: int, step: int, figures: dict[str, float]) -> None:
+    progress(done + step, figures)
