@@ -7,7 +7,12 @@ from denoise_core.parts import Settings
 
 class EmbeddingRecipe(Settings):
     width: int = Field(128, ge=2, le=1024)
-    walks: int = Field(10, ge=1, le=1000, description="walks from each node in an epoch")
+    walks: int = Field(
+        10,
+        ge=1,
+        le=1000,
+        description="in an epoch: walks from each node; or passes over links (LINE) or rows (SDNE)",
+    )
     length: int = Field(80, ge=2, le=1000, description="nodes in a walk")
     context: int = Field(20, ge=2, le=1000, description="nodes in a window, its first included")
     negatives: int = Field(1, ge=1, le=100)
@@ -22,4 +27,5 @@ class Recipe(Settings):
     width: int = Field(256, ge=1, le=8192)
     dropout: float = Field(0.5, ge=0, le=0.95)
     lr: float = Field(0.01, gt=0, le=10)
+    cheb_order: int = Field(3, ge=1, le=10, description="ChebNet's K: terms T_0 to T_(K-1)")
     embedding: EmbeddingRecipe = EmbeddingRecipe()

@@ -1,10 +1,15 @@
 """Node classifiers. To add one, write its file and name it here."""
 
 from denoise_core.backbones.base import Backbone
+from denoise_core.backbones.centrality_walk import CentralityWalk
+from denoise_core.backbones.cheb import Cheb
+from denoise_core.backbones.deepwalk import DeepWalk
 from denoise_core.backbones.gcn import Gcn
+from denoise_core.backbones.line import Line
 from denoise_core.backbones.mlp import Mlp
 from denoise_core.backbones.node2vec import Node2Vec
 from denoise_core.backbones.sage import Sage
+from denoise_core.backbones.sdne import Sdne
 from denoise_core.graph import Graph
 from denoise_core.parts import Progress
 from denoise_core.recipe import Recipe
@@ -17,6 +22,11 @@ BACKBONES: Registry[type[Backbone]] = Registry(
         "node2vec": Node2Vec,
         "gcn": Gcn,
         "sage": Sage,
+        "cheb": Cheb,
+        "deepwalk": DeepWalk,
+        "centrality_walk": CentralityWalk,
+        "line": Line,
+        "sdne": Sdne,
     },
     Backbone,
 )

@@ -22,11 +22,13 @@ class Embedded(Mlp):
     """Subclasses give `embed`."""
 
     tied_to_nodes = True
+    embeds_noisy_links = False
+    """Whether links that leave noisy nodes shape the clean nodes' vectors, which then keep a trace of lost ones."""
     anchor_N: Tensor
     anchors_AD: Tensor
 
     def embed(self, topology: Topology, generator: torch.Generator) -> Tensor:
-        """A vector for each node of the clean graph, shape [N, D]."""
+        """A vector for each node, shape [N, D]."""
         raise NotImplementedError
 
     def reads_edges(self, layer: int) -> bool:
@@ -34,6 +36,10 @@ class Embedded(Mlp):
 
     def fit(self, graph: Graph, seed: int, progress: Progress | None = None) -> None:
         topology = graph.topology
+        if not self.embeds_noisy_links:
+            topology = Topology(
+                topology.edges_2E[:, ~topology.noisy_N[topology.edges_2E[0]]], topology.tier_N
+            )
         vectors_ND = self.embed(topology, generator_for(seed, "embedding", graph.device))
         # An isolated node's vector was never trained: it is carried too, which leaves it at the centre.
         self.anchor_N = nn.Buffer(~topology.noisy_N & (topology.degree_N > 0))

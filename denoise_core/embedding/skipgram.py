@@ -5,6 +5,8 @@ A walk's pairs are one small matrix product, and its nodes share a pool of negat
 N = nodes, D = width, B = walks, L = nodes in a walk, K = L + the pool.
 """
 
+from collections.abc import Iterable, Iterator
+
 import torch
 from torch import Tensor
 
@@ -39,24 +41,40 @@ def add_gradient(gradient_ND: Tensor, vectors_ND: Tensor, nodes_BK: Tensor, weig
     gradient_ND.index_add_(0, nodes_BK.flatten(), both_BKD.view(-1, width))
 
 
+def batch_size(epoch: int) -> int:
+    """For an epoch of this many examples."""
+    return max(1, min(_MAX_BATCH, epoch // _MIN_UPDATES))
+
+
+def descend(vectors_ND: Tensor, batches: Iterable[Tensor], weight_LK: Tensor, lr: float) -> Tensor:
+    """One step of Adam, in place, for each batch of shape [B, K]."""
+    vectors_ND.grad = gradient_ND = torch.zeros_like(vectors_ND)
+    optimiser = torch.optim.Adam([vectors_ND], lr=lr, fused=True)
+    weight_LK = weight_LK.to(vectors_ND)
+    block = _MAX_BATCH if vectors_ND.is_cuda else max(1, 2**11 // weight_LK.shape[1])  # Fits a CPU's cache.
+    for nodes_BK in batches:
+        gradient_ND.zero_()
+        for part_BK in nodes_BK.split(block):
+            add_gradient(gradient_ND, vectors_ND, part_BK, weight_LK)
+        optimiser.step()
+    return vectors_ND.detach()
+
+
 def train_skipgram(
     topology: Topology, step: Step, recipe: EmbeddingRecipe, generator: torch.Generator
 ) -> Tensor:
     """A vector per node, shape [N, D]."""
-    vectors_ND = 0.1 * normal(topology.nodes, recipe.width, generator=generator)
-    vectors_ND.grad = gradient_ND = torch.zeros_like(vectors_ND)
-    optimiser = torch.optim.Adam([vectors_ND], lr=recipe.lr, fused=True)
-    weight_LK = pair_weights(recipe.length, recipe.context, recipe.negatives).to(vectors_ND)
     starts = topology.degree_N.nonzero().flatten().repeat(recipe.walks)
-    batch = max(1, min(_MAX_BATCH, len(starts) // _MIN_UPDATES))
-    block = batch if vectors_ND.is_cuda else max(1, 2**11 // weight_LK.shape[1])  # Fits a CPU's cache.
-    for _ in range(recipe.epochs if len(starts) else 0):
-        order = torch.randperm(len(starts), generator=generator, device=starts.device)
-        for start_B in starts[order].split(_WALKS_AT_ONCE):
-            pool = integers(topology.nodes, len(start_B), POOL, generator=generator)
-            for nodes_BK in torch.cat([walk(step, start_B, recipe.length, generator), pool], 1).split(batch):
-                gradient_ND.zero_()
-                for part_BK in nodes_BK.split(block):
-                    add_gradient(gradient_ND, vectors_ND, part_BK, weight_LK)
-                optimiser.step()
-    return vectors_ND.detach()
+
+    def batches() -> Iterator[Tensor]:
+        for _ in range(recipe.epochs if len(starts) else 0):
+            order = torch.randperm(len(starts), generator=generator, device=starts.device)
+            for start_B in starts[order].split(_WALKS_AT_ONCE):
+                pool = integers(topology.nodes, len(start_B), POOL, generator=generator)
+                walks_BL = walk(step, start_B, recipe.length, generator)
+                yield from torch.cat([walks_BL, pool], 1).split(batch_size(len(starts)))
+
+    vectors_ND = 0.1 * normal(topology.nodes, recipe.width, generator=generator)
+    return descend(
+        vectors_ND, batches(), pair_weights(recipe.length, recipe.context, recipe.negatives), recipe.lr
+    )

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from denoise_core.seeding import uniform
+from denoise_core.seeding import integers, uniform
 from denoise_core.topology import Topology
 
 Step = Callable[[Tensor | None, Tensor, torch.Generator], Tensor]
@@ -29,6 +29,22 @@ def uniform_step(topology: Topology) -> Step:
         degree_B = degree_N[current_B]
         choice_B = (uniform(len(current_B), generator=generator) * degree_B).int().minimum(degree_B - 1)
         return adjacency.columns_E[adjacency.starts[current_B] + choice_B].long()
+
+    return step
+
+
+def centrality_step(topology: Topology) -> Step:
+    """To a neighbour, in proportion to its degree."""
+    adjacency = topology.adjacency
+    total_E = adjacency.starts.diff()[adjacency.columns_E].cumsum(0)
+    before_N = torch.cat([total_E.new_zeros(1), total_E])[adjacency.starts]
+    span_N = before_N.diff()
+
+    def step(previous_B: Tensor | None, current_B: Tensor, generator: torch.Generator) -> Tensor:
+        ticket_B = (
+            before_N[current_B] + integers(2**62, len(current_B), generator=generator) % span_N[current_B]
+        )
+        return adjacency.columns_E[torch.searchsorted(total_E, ticket_B, right=True)].long()
 
     return step
 
