@@ -1,6 +1,7 @@
 """Fit one pipeline, or compare a model's layers, in this process and without a sweep."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +21,7 @@ from denoise_core.own_model import INPUT, OwnModel
 from denoise_core.pipeline import Pipeline
 from denoise_core.recipe import Recipe
 from denoise_core.repairs import REPAIRS
+from denoise_core.seeding import generator_for
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
 NONE = "none"
 DEFAULT_DENOISER = "posterior_rbm"
 DEFAULT_CELLS = tuple(Cell(kind, level) for kind, level in product(("corrupt", "blank"), (0, 30, 60, 90)))
+_DIAGNOSIS_LABELS = 12_000
 
 
 def fit(
@@ -67,7 +70,7 @@ def fit(
     return Pipeline(
         Schema.of(graph, backbone.tied_to_nodes),
         backbone,
-        Diagnosis().fit(graph, seed),
+        fit_diagnosis(graph, seed),
         fitted,
         index,
         None if repair is None else repair.fit(graph, seed),
@@ -108,6 +111,13 @@ def compare_layers(
     table = pd.DataFrame(rows, columns=["denoiser", "layer", "val_accuracy", "test_accuracy"])
     table["gain"] = table["test_accuracy"] - table["test_accuracy"][0]
     return table.sort_values("val_accuracy", ascending=False, kind="stable", ignore_index=True)
+
+
+def fit_diagnosis(graph: Graph, seed: int) -> Diagnosis:
+    """It estimates shares and mends nothing, so its classifiers, which are most of its cost, get a sample."""
+    train = graph.train_N.nonzero().flatten()
+    spare = torch.randperm(len(train), generator=generator_for(seed, "diagnosis"))[_DIAGNOSIS_LABELS:]
+    return Diagnosis().fit(replace(graph, train_N=graph.train_N.index_fill(0, train[spare], False)), seed)
 
 
 def _check(denoisers: Mapping[str, Mapping[str, Any] | None]) -> None:

@@ -213,6 +213,8 @@ def _copied(model: nn.Module) -> nn.Module:
     """Leaves the user's own model as it is. Activations that a model keeps can be copied only detached."""
     if not isinstance(model, nn.Module):
         raise InputError(f"Expected a torch.nn.Module; got {type(model).__name__}.")
+    if any(isinstance(module, torch.jit.ScriptModule) for module in model.modules()):
+        raise InputError("TorchScript allows no hooks, so it can't be tapped. Give the model unscripted.")
     model = getattr(model, "_orig_mod", model)  # Hooks don't run inside a compiled graph.
     kept = (value for module in model.modules() for value in vars(module).values())
     return copy.deepcopy(model, {id(t): t.detach() for t in kept if isinstance(t, Tensor) and not t.is_leaf})

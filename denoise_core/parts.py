@@ -81,7 +81,7 @@ def to_bytes(part: Part) -> bytes:
     return safetensors.torch.save(tensors)
 
 
-def from_bytes(data: bytes, device: torch.device | str = "cpu", trust: bool = True, **extra: Any) -> Any:
+def from_bytes(data: bytes, device: torch.device | str = "cpu", trust: bool = False, **extra: Any) -> Any:
     """Rebuild a part. Without `trust`, one that names a user's code is refused before that is imported."""
     tensors = safetensors.torch.load(data)
     header = json.loads(tensors.pop(_HEADER).numpy().tobytes())

@@ -48,7 +48,7 @@ class Worker:
         return ray.get(self._inputs.graph).to(self._device)
 
     def _model(self, reference: Any) -> Any:
-        return core.from_bytes(ray.get(reference), self._device)
+        return core.from_bytes(ray.get(reference), self._device, trust=True)
 
     def _tensors(self, reference: "ray.ObjectRef[bytes]") -> core.Edits:
         return safetensors.torch.load(ray.get(reference))

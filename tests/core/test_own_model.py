@@ -130,6 +130,7 @@ def test_a_model_with_a_vector_for_each_node_is_tied_to_them(graph):
         (lambda: GAT(**ARGS | {"in_channels": 4}), [], r"fails on this graph, whose x has shape \(40, 5\)"),
         (lambda: GAT(**ARGS | {"out_channels": 2}), [], r"2 outputs, and the graph has 3 classes"),
         (lambda: Headed(lambda z: (z, z)), [], r"must return a score for each node and class"),
+        (lambda: Headed(torch.jit.script(nn.ReLU())), [], r"TorchScript allows no hooks"),
         (lambda: "gat.pt", [], r"Expected a torch.nn.Module"),
     ],
 )

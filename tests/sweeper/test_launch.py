@@ -37,7 +37,7 @@ def test_the_kept_models_give_the_recorded_accuracies(reference, monkeypatch):
     monkeypatch.syspath_prepend(reference.space.parent)
     trial = trials(reference.run).query("backbone == 'gcn' and layer == 1 and amount == 0.6").trial.item()
     backbone, denoiser = (
-        core.from_bytes(model_path(reference.run, *key).read_bytes(), "cpu")
+        core.from_bytes(model_path(reference.run, *key).read_bytes(), "cpu", trust=True)
         for key in (("backbone", "gcn", 0), ("trial", trial))
     )
     damage = core.Damage(core.load_graph(reference.folder / "graph.npz"), 0)
