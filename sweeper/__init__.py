@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     import optuna
 
+    import denoise_core
     import reports
 
-__all__ = ["SweepError", "launch", "load_studies"]
+__all__ = ["SweepError", "export", "launch", "load_studies"]
 
 
 class SweepError(RuntimeError):
@@ -34,6 +35,7 @@ def launch(
 
     Args:
         space: A search-space file, a shipped name such as "quickstart", or the same keys in a mapping.
+            In a mapping, `dataset` may be a PyG `Data`.
         out: The run folder; by default `runs/<name>`.
         address: A Ray cluster to join; by default `RAY_ADDRESS`, or else an embedded Ray.
         overrides: Changes to the space, each as `KEY=VALUE`.
@@ -48,6 +50,34 @@ def launch(
     from sweeper.driver import Request, run_sweep
 
     return run_sweep(Request(space, out, address, tuple(overrides), retry_failed, quiet))
+
+
+def export(
+    run: str | Path,
+    to: str | Path,
+    *,
+    backbone: str | None = None,
+    regime: str | None = None,
+    data: Any = None,
+    trust: bool = False,
+    quiet: bool = False,
+) -> denoise_core.Pipeline:
+    """Save a run's winner on validation, and return it. This starts no Ray.
+
+    Args:
+        run: The run folder.
+        to: The export's folder.
+        backbone: Choose for this backbone alone.
+        regime: Choose for a regime of the report, such as "blank-corrupt-high"; by default, for all cells.
+        data: The graph that was swept, if it has moved or was given to `launch` as an object.
+        trust: Allow the import of the plug-ins or the model's class that the run names.
+        quiet: Print nothing.
+    """
+    from sweeper.exporting import export_winner
+    from sweeper.terminal import Terminal
+
+    source = None if data is None else (data, None)
+    return export_winner(Path(run), Path(to), backbone, regime, source, trust, Terminal(quiet))
 
 
 def load_studies(folder: str | Path) -> dict[str, optuna.Study]:

@@ -73,6 +73,23 @@ def _ui(args: argparse.Namespace) -> int:
     return DONE
 
 
+def _export(args: argparse.Namespace) -> int:
+    from sweeper.exporting import export_winner
+    from sweeper.predicting import find_data
+    from sweeper.terminal import Terminal
+
+    data = find_data(args.data) if args.data else None
+    export_winner(args.run, args.to, args.backbone, args.regime, data, args.trust, Terminal())
+    return DONE
+
+
+def _predict(args: argparse.Namespace) -> int:
+    from sweeper.predicting import find_data, predict
+
+    predict(args.folder, find_data(args.data, args.edges, args.set), args.out, args.device, args.trust)
+    return DONE
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="sweeper",
@@ -105,8 +122,36 @@ def _parser() -> argparse.ArgumentParser:
     status = add("status", _status, "show progress, failures and the winners so far")
     report = add("report", _report, "rebuild the tables and the report from what has finished")
     ui = add("ui", _ui, "open MLflow's UI on the run's store")
-    for subparser in (status, report, ui):
+    export = add("export", _export, "save the winning backbone, denoiser and edge repair")
+    for subparser in (status, report, ui, export):
         subparser.add_argument("run", metavar="RUN", type=Path, help="the run folder")
     ui.add_argument("--port", type=int, help="the port on 127.0.0.1 (default: a free one)")
     ui.add_argument("--no-browser", action="store_true", help="print the address and open no browser")
+
+    export.add_argument("--to", metavar="DIR", type=Path, required=True, help="the export's folder")
+    export.add_argument(
+        "--regime", help="choose for a regime, such as blank-corrupt-high (default: all cells)"
+    )
+    export.add_argument("--backbone", help="choose for this backbone alone")
+    export.add_argument("--data", help="the swept graph, if it has moved: an .npz or search-space file")
+
+    predict = add("predict", _predict, "classify a damaged graph with an export")
+    predict.add_argument("folder", metavar="DIR", type=Path, help="the export's folder")
+    predict.add_argument(
+        "data",
+        metavar="DATA",
+        help="a node table (with --edges), a folder of both tables, an .npz or search-space file, or a name",
+    )
+    predict.add_argument("--edges", metavar="FILE", type=Path, help="the node table's edge list")
+    predict.add_argument("--out", metavar="FILE", type=Path, required=True, help="a .csv or .parquet file")
+    predict.add_argument(
+        "--set",
+        metavar="KEY=VALUE",
+        action="append",
+        default=[],
+        help="a key of the tables, as in encoding=cp1252, or data_dir; may be repeated",
+    )
+    predict.add_argument("--device", choices=["cpu", "cuda"], default="cpu", help="(default: cpu)")
+    for subparser in (export, predict):
+        subparser.add_argument("--trust", action="store_true", help="allow the plug-ins that it names to run")
     return parser

@@ -6,7 +6,7 @@ import time
 import uuid
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -16,9 +16,11 @@ import reports
 from sweeper import SweepError
 from sweeper.folder import claim, locate
 from sweeper.interrupts import stop_on_signals
+from sweeper.own_models import enter_models, prepare_models
 from sweeper.plan import Plan, check_same_data, make_plan
 from sweeper.record import NONE, Event, Record, grid_cells
-from sweeper.space_file import load_space
+from sweeper.space import IN_MEMORY
+from sweeper.space_file import code_folders, load_space
 from sweeper.tables import write_tables
 from sweeper.terminal import Terminal
 from sweeper.tracking import Tracker
@@ -36,13 +38,14 @@ class Request:
     overrides: tuple[str, ...] = ()
     retry_failed: bool = False
     quiet: bool = False
+    graph: Any = None  # A PyG Data or a Graph, when the space's `dataset` is IN_MEMORY.
 
 
 def dry_run(request: Request) -> None:
     space, terminal = load_space(request.space, request.overrides), Terminal(request.quiet)
     record = Record.read(locate(request.out, space.name), may_be_new=True)
     plan = make_plan(space, record)
-    terminal.say(f"{space.name} on {space.dataset}, into {record.folder}")
+    terminal.say(f"{space.name} on {space.data_name}, into {record.folder}")
     done = dict.fromkeys(plan.totals(), 0)
     for trial in record.finished():
         done[trial.study] += 1
@@ -60,6 +63,9 @@ def dry_run(request: Request) -> None:
 
 def run_sweep(request: Request) -> reports.Run:
     began = time.time()
+    given = request.space.get("dataset") if isinstance(request.space, Mapping) else None
+    if not isinstance(given, str | Path | Mapping | core.Tables | None):
+        request = replace(request, space={**request.space, "dataset": IN_MEMORY}, graph=given)  # type: ignore[dict-item]
     with stop_on_signals():
         space = load_space(request.space, request.overrides)
         from sweeper.cluster import resolve_address  # Ray loads only once the space is known to be good.
@@ -86,13 +92,16 @@ def _launch(
 
     space = plan.space
     with terminal:
-        terminal.progress(f"Loading {space.dataset}")
-        graph = core.load_graph(space.dataset, Path(space.data_dir) if space.data_dir else None)
-    data = {"name": Path(space.dataset).stem, "fingerprint": graph.fingerprint(), **graph.counts()}
+        terminal.progress(f"Loading {space.data_name}")
+        # On a cluster, this machine need only hold the graph.
+        trains_here = address is None and any(name not in space.models for name in space.backbones)
+        source = request.graph if space.dataset == IN_MEMORY and request.graph is not None else space.dataset
+        graph = core.load_graph(source, space.data_dir, width=space.training.width * trains_here)
+    data = {"name": space.data_name, "fingerprint": graph.fingerprint(), **graph.counts()}
     check_same_data(record, data)
-    terminal.say(
-        f"{data['name']}: " + ", ".join(f"{count:,} {what}" for what, count in graph.counts().items())
-    )
+    terminal.say(f"{space.data_name}: " + graph.describe().replace("\n", "\n  "))
+    unentered = [part for part in plan.parts() if part not in record.parts]
+    ready_made = prepare_models(space.models, unentered, graph, terminal)
     terminal.say(_outline(plan))
     if record.trials:
         terminal.say(f"Continuing {record.folder}, where {len(record.finished())} trials have finished")
@@ -108,7 +117,9 @@ def _launch(
         studies=[{**study._asdict(), "trials": total} for study, total in plan.totals().items()],
         versions=_versions(),
         command=_command(request, record.folder),
+        code_folders=list(map(str, code_folders(request.space))),
     )
+    enter_models(ready_made, record)
     with Tracker(record.folder, terminal.say) as tracker:
         try:
             write_tables(record, "running")

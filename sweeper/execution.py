@@ -123,6 +123,7 @@ def _plug_ins(plan: Plan) -> set[str]:
     space = plan.space
     names = [*space.edge_repair, *space.noise.x_kinds, *space.noise.a_kinds]
     names += [name for study in plan.totals() for name in (study.backbone, study.denoiser)]
+    names += [model.import_path for model in space.models.values()]
     return {name for name in names if ":" in name}
 
 

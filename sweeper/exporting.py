@@ -12,6 +12,7 @@ import torch
 import denoise_core as core
 import reports
 from denoise_core.exports import check_target
+from denoise_core.fitting import fit_diagnosis
 from denoise_core.inputs import Schema
 from denoise_core.parts import require_trust
 from sweeper import SweepError
@@ -70,7 +71,7 @@ def export_winner(
         "params": record.trials[choice.trial].params,
         **{key: record.launch[key] for key in ("name", "data", "versions")},
     }
-    schema, diagnosis = Schema.of(graph, model.tied_to_nodes), core.Diagnosis().fit(graph, seed)
+    schema, diagnosis = Schema.of(graph, model.tied_to_nodes), fit_diagnosis(graph, seed)
     pipeline = core.Pipeline(schema, model, diagnosis, denoiser, layer, repair, seed, about)
 
     cells = f"all {len(scores)} cells" if regime is None else f"the {len(scores)} cells of {regime}"
@@ -95,7 +96,9 @@ def _scores(
     grid, results = run.scores.grid, run.results
     name = (regime or "all").strip().casefold()
     places = next(each.cells for each in grid.regimes if each.name.casefold() == name)
-    own = (results.trial == choice.trial) & (results.edge_repair == choice.edge_repair) & (results.seed == seed)
+    own = (
+        (results.trial == choice.trial) & (results.edge_repair == choice.edge_repair) & (results.seed == seed)
+    )
     accuracy = results[own].set_index([*core.Cell._fields, "split"]).accuracy.to_dict()
     cells = map(core.Cell._make, grid.cells.iloc[places][list(core.Cell._fields)].to_numpy().tolist())
     return {cell: [accuracy[*cell, split] for split in SPLITS] for cell in cells}
@@ -115,7 +118,9 @@ def _graph(record: Record, data: Any) -> core.Graph:
     """The run's graph, from which the estimate of damage learns what is normal."""
     space = record.launch["space"]
     if space["dataset"] == IN_MEMORY and data is None:
-        raise core.InputError("This sweep's graph was given in Python. Give it again: export(..., data=data).")
+        raise core.InputError(
+            "This sweep's graph was given in Python. Give it again: export(..., data=data)."
+        )
     try:
         graph = core.load_graph(*(data or (space["dataset"], space["data_dir"])))
     except core.InputError as error:

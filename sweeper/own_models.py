@@ -52,7 +52,7 @@ def prepare_models(
     models: dict[str, Model], parts: list[Part], graph: core.Graph, terminal: Terminal
 ) -> dict[Part, Outcome]:
     """Those of `parts` that are own models. Each is run once, so that a misfit is refused before any work."""
-    outcomes = {}
+    outcomes: dict[Part, Outcome] = {}
     for name, model in models.items():
         if not (own := [part for part in parts if part[:2] == ("backbone", name)]):
             continue

@@ -42,11 +42,13 @@ class Plan:
     def resolved(self, earlier: dict[str, Any]) -> dict[str, Any]:
         """The space as it is recorded. It also names whatever only the trials of earlier launches used."""
         keys = self.space.model_dump(mode="json")
+        for name, model in self.space.models.items():
+            keys["models"][name] |= model.identity()
         keys["search"] |= {"trials": self.space.search.budget, "prune": self.space.search.prunes}
         for study in self.totals():
             if study.backbone not in keys["backbones"]:
                 keys["backbones"].append(study.backbone)
-            if study.layer is not None and study.layer not in keys["layers"]:
+            if study.layer not in (None, *keys["layers"]) and study.backbone not in self.space.models:
                 keys["layers"].append(study.layer)
             if study.denoiser != NONE and study.denoiser not in keys["denoisers"]:
                 keys["denoisers"][study.denoiser] = earlier["denoisers"][study.denoiser]
@@ -81,8 +83,10 @@ def _searches(space: Space) -> dict[Study, tuple[Domain, int]]:
         with under("denoisers", name):
             domain = Domain(parameters)
             budget = _budget(space, domain)
-            layers = [layer for layer in space.layers if layer == 0 or not DENOISERS[name].input_only]
-        searches |= {Study(b, name, layer): (domain, budget) for b in space.backbones for layer in layers}
+        for backbone in space.backbones:
+            layers = space.models[backbone].layer_numbers() if backbone in space.models else space.layers
+            usable = [layer for layer in layers if layer == 0 or not DENOISERS[name].input_only]
+            searches |= {Study(backbone, name, layer): (domain, budget) for layer in usable}
     if space.denoisers and len(searches) == len(space.backbones):
         raise InputError(
             f"layers: {', '.join(space.denoisers)} can work only at layer 0, which is not listed."
@@ -106,6 +110,8 @@ def _continued(space: Space, record: Record) -> Space:
     earlier, now = record.launch["space"], space.model_dump(mode="json")
     if changes := [c for key in ("training", "noise") for c in _differences(key, earlier[key], now[key])]:
         _refuse(record, changes)
+    if changes := _model_changes(space, record):
+        _refuse(record, changes)
     kept = {key: list(dict.fromkeys([*earlier[key], *now[key]])) for key in ("seeds", "edge_repair")}
     return space.model_copy(update={**kept, "noise": Noise.model_construct(**earlier["noise"])})
 
@@ -120,6 +126,19 @@ def _load_earlier_plug_ins(space: Space, outside: list[Trial]) -> None:
         if ":" in name:
             with under("needed for the run's earlier trials"):
                 registry[name]
+
+
+def _model_changes(space: Space, record: Record) -> list[str]:
+    earlier, changes = record.launch["space"].get("models", {}), []
+    for name in {part.name for part in record.parts if part.kind == "backbone"}:
+        if (name in earlier) != (name in space.models):
+            changes.append(f"models.{name} has been {'removed' if name in earlier else 'added'}")
+        elif name in earlier:
+            then, now = earlier[name], space.models[name].identity()
+            changes += [
+                f"models.{name}.{k} was {then[k]} and is now {now[k]}" for k in now if then[k] != now[k]
+            ]
+    return changes
 
 
 def _check_models(record: Record) -> None:

@@ -1,5 +1,6 @@
 """The keys of a search space, and what each allows. See docs/search-spaces.md."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator
@@ -12,16 +13,19 @@ from denoise_core import (
     REPAIRS,
     InputError,
     Recipe,
+    Tables,
     check_source,
 )
+from sweeper.own_models import Model
 from sweeper.parameters import check_parameters
 from sweeper.record import NONE
-from sweeper.schema import Section, under
+from sweeper.schema import Section, known_keys, under
 
 MAX_CELLS = 50_000
 MAX_SEEDS = 1_000
 MAX_TRIALS = 100_000  # In one study.
 LAYERS = (0, 1, 2, 3)
+IN_MEMORY = "in-memory"  # Stands for a graph that `launch` was given as an object.
 _KINDS = ["corrupt", "blank"]
 _LEVELS = list(range(0, 101, 10))
 
@@ -52,7 +56,10 @@ def _names_in(registry: Any, *also: str) -> AfterValidator:
 def _layer(value: Any) -> int:
     digits = str(value).lower().removeprefix("z")
     if digits not in map(str, LAYERS):
-        raise ValueError(f"{value!r} is not a layer. Allowed: {', '.join(map(str, LAYERS))}.")
+        raise ValueError(
+            f"{value!r} is not a layer. Allowed: {', '.join(map(str, LAYERS))}. "
+            "An own model's go under its name in `models`."
+        )
     return int(digits)
 
 
@@ -110,11 +117,30 @@ class Resources(Section):
         raise ValueError(f"found {value!r}. Allowed: auto, 0, or a share of one GPU from 0.01 to 1.")
 
 
-class Space(Section):
-    name: str = Field(min_length=1, max_length=200, coerce_numbers_to_str=True)
-    dataset: str
+class Data(Section):
+    dataset: str | Tables
     data_dir: str | None = None
-    backbones: Annotated[Names, _names_in(BACKBONES)] = Field(default_factory=lambda: list(BACKBONES))
+
+    @field_validator("dataset", mode="before")
+    @classmethod
+    def _known_source(cls, source: Any) -> Any:
+        if not isinstance(source, str):
+            keys = known_keys(source, Tables)
+            with under():
+                source = Tables.model_validate(keys)
+        if source != IN_MEMORY:
+            check_source(source)
+        return source
+
+    @property
+    def data_name(self) -> str:
+        return self.dataset.nodes.name if isinstance(self.dataset, Tables) else Path(self.dataset).stem
+
+
+class Space(Data):
+    name: str = Field(min_length=1, max_length=200, coerce_numbers_to_str=True)
+    models: dict[Annotated[str, BeforeValidator(_spelt)], Model] = Field(default_factory=dict)
+    backbones: Names = Field(default_factory=lambda: list(BACKBONES))
     training: Recipe = Recipe.model_validate({})
     layers: Annotated[list[Annotated[int, BeforeValidator(_layer)]], *_LIST] = Field(list(LAYERS))
     denoisers: dict[str, Any] = Field(default_factory=lambda: dict.fromkeys(DENOISERS))
@@ -125,12 +151,6 @@ class Space(Section):
         [0], max_length=MAX_SEEDS
     )
     resources: Resources = Resources()
-
-    @field_validator("dataset")
-    @classmethod
-    def _known_source(cls, source: str) -> str:
-        check_source(source)
-        return source
 
     @field_validator("denoisers", mode="before")
     @classmethod
@@ -161,4 +181,20 @@ def parse_space(keys: dict[str, Any]) -> Space:
     noise = space.noise
     if (cells := len(noise.x_kinds) * len(noise.n_x) * len(noise.a_kinds) * len(noise.n_a)) > MAX_CELLS:
         raise InputError(f"noise: the grid has {cells:,} cells, and the limit is {MAX_CELLS:,}.")
-    return space.model_copy(update={"denoisers": denoisers})
+    return space.model_copy(update={"denoisers": denoisers, **_with_models(space)})
+
+
+def _with_models(space: Space) -> dict[str, Any]:
+    """Own models, if there are any, are the default backbones. One may take a built-in backbone's name."""
+    given, models = space.model_fields_set, {}
+    for name, model in space.models.items():
+        with under("models", name):
+            if name == NONE or ":" in name:
+                raise ValueError("choose another name, without a colon.")
+            models[name] = model.resolved(space.layers if "layers" in given else None)
+    backbones = list(models) if models and "backbones" not in given else space.backbones
+    with under("backbones"):
+        for name in backbones:
+            if name not in models:
+                BACKBONES[name]
+    return {"models": models, "backbones": backbones}

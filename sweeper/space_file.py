@@ -10,11 +10,12 @@ from typing import Any
 
 import yaml
 
-from denoise_core import InputError, did_you_mean
-from sweeper.space import Space, parse_space
+from denoise_core import InputError, Tables, did_you_mean
+from sweeper.schema import under
+from sweeper.space import Data, Space, parse_space
 
 MAX_BYTES = 1_000_000
-_PATH_KEYS = ("dataset", "data_dir")
+_PATH_KEYS = re.compile(r"dataset|data_dir|dataset/(nodes|edges)|models/[^/]+/weights")
 
 
 class _Loader(yaml.SafeLoader):
@@ -38,6 +39,30 @@ _Loader.add_implicit_resolver(
 
 def load_space(source: str | Path | Mapping[str, Any], overrides: Sequence[str] = ()) -> Space:
     """Paths in a file are relative to it; those in an override or a mapping, to the working folder."""
+    keys = _keys(source, overrides)
+    look_for_code_in(*code_folders(source))
+    return parse_space(keys)
+
+
+def dataset_in(source: Path | Mapping[str, Any], overrides: Sequence[str]) -> tuple[str | Tables, str | None]:
+    """A space's `dataset` and `data_dir`. The rest is not looked at, so no plug-in is imported."""
+    changes = [c if c.lower().startswith(("dataset", "data_dir")) else f"dataset.{c}" for c in overrides]
+    keys = _keys(source, changes)
+    with under():
+        data = Data.model_validate({key: keys[key] for key in Data.model_fields if key in keys})
+    return data.dataset, data.data_dir
+
+
+def code_folders(source: str | Path | Mapping[str, Any]) -> list[Path]:
+    """Plug-ins are found beside the file and in the working folder, however the program was started."""
+    return list(dict.fromkeys([*([] if isinstance(source, Mapping) else [_find(source)[1]]), Path.cwd()]))
+
+
+def look_for_code_in(*folders: Path) -> None:
+    sys.path.extend(str(folder) for folder in folders if str(folder) not in sys.path)
+
+
+def _keys(source: str | Path | Mapping[str, Any], overrides: Sequence[str]) -> dict[str, Any]:
     keys: Any
     if isinstance(source, Mapping):
         keys, name, base = copy.deepcopy(dict(source)), "sweep", Path.cwd()
@@ -49,9 +74,7 @@ def load_space(source: str | Path | Mapping[str, Any], overrides: Sequence[str] 
     keys = {"name": name, **{_plain(key): _anchored(_plain(key), value, base) for key, value in keys.items()}}
     for override in overrides:
         _override(keys, override)
-    # Plug-ins are found beside the file and in the working folder, however the program was started.
-    sys.path.extend(folder for folder in {str(base): 0, str(Path.cwd()): 0} if folder not in sys.path)
-    return parse_space(keys)
+    return keys
 
 
 def _find(source: str | Path) -> tuple[Path, Path]:
@@ -88,7 +111,10 @@ def _plain(key: object) -> str:
 
 
 def _anchored(key: str, value: Any, base: Path) -> Any:
-    if key not in _PATH_KEYS or not isinstance(value, str | Path):
+    """`value` with its paths made absolute. `key` is where it stands, as in `dataset/nodes`."""
+    if isinstance(value, dict):
+        return {name: _anchored(f"{key}/{_plain(name)}", inner, base) for name, inner in value.items()}
+    if not _PATH_KEYS.fullmatch(key) or not isinstance(value, str | Path):
         return value
     if key == "dataset" and not Path(value).suffix and len(Path(value).parts) <= 1:
         return str(value).lower()
@@ -103,12 +129,17 @@ def _override(keys: dict[str, Any], override: str) -> None:
     plug_in = re.fullmatch(r"(\w+)\.([\w.]+:\w+)(?:\.(.+))?", key.strip())
     steps = [plug_in[1], plug_in[2], *(plug_in[3] or "").split(".")] if plug_in else key.strip().split(".")
     *parents, last = [_plain(step) for step in steps if step] or [key]
+    is_argument = len(parents) == 3 and parents[::2] == ["models", "args"]  # These keep their letter case.
     section = keys
     for step in parents:
         child = section.get(step)
         if step == "denoisers" and isinstance(child, list | str):
             child = dict.fromkeys(map(str, [child] if isinstance(child, str) else child))
-        section[step] = {_plain(k): v for k, v in child.items()} if isinstance(child, dict) else {}
+        section[step] = (
+            {k if step == "args" else _plain(k): v for k, v in child.items()}
+            if isinstance(child, dict)
+            else {}
+        )
         section = section[step]
     value = _parse(text, f"--set {key}")
-    section[last] = value if parents else _anchored(last, value, Path.cwd())
+    section[steps[-1] if is_argument else last] = _anchored("/".join([*parents, last]), value, Path.cwd())

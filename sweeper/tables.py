@@ -1,6 +1,8 @@
 """results.parquet, trials.csv and run.json, made from the record."""
 
 import json
+import tempfile
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -9,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from reports import write_csv
+from reports import Run, load_run, write_csv
 from sweeper.folder import replacing, write_whole
 from sweeper.record import SPLITS, Record, Trial, grid_cells
 from sweeper.tracking import mirrored_ids
@@ -36,6 +38,13 @@ def write_tables(record: Record, state: str, to: Path | None = None) -> None:
     _write_results(record, folder / "results.parquet")
     write_csv(_trials(record), folder / "trials.csv")
     write_whole(folder / "run.json", json.dumps(_meta(record, state), indent=2).encode())
+
+
+def snapshot(record: Record, state: str) -> Run:
+    """The tables as they stand now. Looking changes nothing in the folder."""
+    with tempfile.TemporaryDirectory() as scratch:
+        write_tables(record, state, Path(scratch))
+        return replace(load_run(scratch), folder=record.folder)
 
 
 def _write_results(record: Record, path: Path) -> None:

@@ -1,6 +1,5 @@
 """What `status`, `report` and the end of a launch show. None of it needs torch or Ray."""
 
-import tempfile
 from collections import Counter, defaultdict
 from contextlib import ExitStack
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 import reports
 from sweeper.folder import claim, in_use
 from sweeper.record import FINISHED, NONE, Record, Study, Trial
-from sweeper.tables import write_tables
+from sweeper.tables import snapshot, write_tables
 from sweeper.terminal import Terminal, duration
 from sweeper.tracking import Tracker
 
@@ -47,9 +46,7 @@ def show_status(folder: Path) -> None:
         terminal.say(record.end["error"])
     if state == "running":
         terminal.say(_activity(record))
-    with tempfile.TemporaryDirectory() as scratch:  # Looking changes nothing in the folder.
-        write_tables(record, state, Path(scratch))
-        summarise(terminal, record, reports.load_run(scratch))
+    summarise(terminal, record, snapshot(record, state))
 
 
 def rebuild_report(folder: Path) -> None:
@@ -96,17 +93,17 @@ def summarise(terminal: Terminal, record: Record, run: reports.Run) -> None:
         terminal.say("The other causes are in trials.csv.")
     if winners := reports.winners(run):
         terminal.say("\nWinners over all cells, picked on validation; test accuracy in percent:")
-        _print_winners(terminal, winners)
+        _print_winners(terminal, run, winners)
         terminal.say()
 
 
-def _print_winners(terminal: Terminal, winners: list[reports.Choice]) -> None:
+def _print_winners(terminal: Terminal, run: reports.Run, winners: list[reports.Choice]) -> None:
     rows = []
     for choice in winners:
         gain = f"{100 * choice.gain:+.1f}"
         if choice.gain_low is not None and choice.gain_high is not None:
             gain += f" ({100 * choice.gain_low:+.1f} to {100 * choice.gain_high:+.1f})"
-        layer = "-" if choice.layer is None else f"z{choice.layer}"
+        layer = "-" if choice.layer is None else run.layer_name(choice.backbone, choice.layer)
         accuracies = [f"{100 * value:.1f}" for value in (choice.baseline_accuracy, choice.test_accuracy)]
         what = [choice.backbone, choice.denoiser, layer, choice.edge_repair, str(choice.trial)]
         rows.append([*what, *accuracies, gain])

@@ -55,7 +55,7 @@ def test_only_the_data_set_is_required(write):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("backbone: [gcn]", "unknown key 'backbone'. Allowed keys: name, dataset"),
+        ("backbone: [gcn]", "unknown key 'backbone'. Allowed keys: dataset, data_dir, name"),
         ("backbones: [gnc]", "Did you mean 'gcn'?"),
         ("backbones: []", "backbones: the list is empty"),
         ("layers: [4]", "layers: 4 is not a layer. Allowed: 0, 1, 2, 3"),
