@@ -30,7 +30,8 @@ def _progress(run: Run) -> str:
     budget = sum(study["trials"] for study in run.meta.get("studies", []))
     ended = run.trials["state"].isin(["complete", "pruned", "failed"]).sum()
     opening = _UNFINISHED.get(state, "This sweep is unfinished")
-    return f"Partial results. {opening}: {ended:,} of at most {count(budget, 'trial')} have ended, so winners may change."
+    progress = f"{ended:,} of at most {count(budget, 'trial')} have ended"
+    return f"Partial results. {opening}: {progress}, so winners may change."
 
 
 def _failures(run: Run) -> str:
