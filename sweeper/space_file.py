@@ -71,7 +71,8 @@ def _keys(source: str | Path | Mapping[str, Any], overrides: Sequence[str]) -> d
         keys, name = _parse(path.read_bytes(), str(source)), path.stem
     if not isinstance(keys, dict):
         raise InputError(f"{source} must hold keys and values, such as `dataset: digits`.")
-    keys = {"name": name, **{_plain(key): _anchored(_plain(key), value, base) for key, value in keys.items()}}
+    given = {_plain(key): value for key, value in keys.items() if value is not None}
+    keys = {"name": name, **{key: _anchored(key, value, base) for key, value in given.items()}}
     for override in overrides:
         _override(keys, override)
     return keys
@@ -100,6 +101,8 @@ def _parse(text: bytes | str, origin: str) -> Any:
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         hint = " Indent with spaces, not tabs." if r"'\t'" in str(error.problem) else ""
+        if error.problem_mark and "\xa0" in (error.problem_mark.buffer or ""):
+            hint += " It holds no-break spaces, as text copied from a web page may: retype them."
         raise InputError(f"{origin}{line}: not valid YAML: {error.problem}.{hint}") from None
     except yaml.YAMLError:
         raise InputError(f"{origin} is not text in UTF-8 or UTF-16.") from None

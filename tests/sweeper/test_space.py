@@ -46,6 +46,10 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(write, variant):
     assert load_space(write(variant)) == load_space(write(CLEAN))
 
 
+def test_an_empty_name_is_as_good_as_none(write):
+    assert load_space(path := write("name:\ndataset: digits\n")).name == path.stem
+
+
 def test_only_the_data_set_is_required(write):
     space = load_space(write("dataset: digits"))
     assert (space.name, space.backbones, space.layers) == ("space", list(BACKBONES), [0, 1, 2, 3])
@@ -81,6 +85,7 @@ def test_only_the_data_set_is_required(write):
         ("resources: {gpus_per_trial: 2}", "resources.gpus_per_trial: found 2. Allowed: auto, 0"),
         ("Dataset: cora", "line 2: not valid YAML: 'Dataset' is given twice"),
         ("noise:\n\tn_x: [0]", "Indent with spaces"),
+        ("name:\xa0mine\nseeds: [0]", "no-break spaces"),
         ("name: !!python/object/apply:os.getcwd []", "not valid YAML"),
     ],
 )
