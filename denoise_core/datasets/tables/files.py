@@ -22,7 +22,7 @@ from denoise_core.memory import graph_bytes, require_memory
 HEAD_ROWS = 60
 _HEAD_CHARACTERS = 2**23
 _BYTES_PER_CHARACTER = 8
-"""Measured at the peak of reading, when the text, its cells and their numbers are all held."""
+"""A bound on the peak of reading, when the text, its cells and their numbers are all held."""
 _SEPARATORS = "\t;,| "
 
 Start = tuple[int, bool]
