@@ -140,7 +140,7 @@ class Data(Section):
 class Space(Data):
     name: str = Field(min_length=1, max_length=200, coerce_numbers_to_str=True)
     models: dict[Annotated[str, BeforeValidator(_spelt)], Model] = Field(default_factory=dict)
-    backbones: Names = Field(default_factory=lambda: list(BACKBONES))
+    backbones: Names = Field(default_factory=lambda: ["mlp", "node2vec", "gcn", "sage"])
     training: Recipe = Recipe.model_validate({})
     layers: Annotated[list[Annotated[int, BeforeValidator(_layer)]], *_LIST] = Field(list(LAYERS))
     denoisers: dict[str, Any] = Field(default_factory=lambda: dict.fromkeys(DENOISERS))

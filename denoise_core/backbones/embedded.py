@@ -1,8 +1,8 @@
 """The MLP on [features, embedding], with the embedding carried to whatever graph it is given.
 
-Only clean nodes keep their vectors. Every other node takes the vector that best agrees with its neighbours
-in the graph at hand (the mean of theirs, solved by iteration), so a lost link contributes nothing and the
-coordinates stay those that the MLP was trained in. N = nodes, D = the embedding's width.
+The embedding is trained without the links that leave noisy nodes, so it holds no trace of a lost one, and only
+clean nodes keep their vectors. Every other node takes the mean of its neighbours' in the graph at hand, solved by
+iteration, which keeps the coordinates that the MLP was trained in. N = nodes, D = the embedding's width.
 """
 
 import torch
@@ -22,8 +22,6 @@ class Embedded(Mlp):
     """Subclasses give `embed`."""
 
     tied_to_nodes = True
-    embeds_noisy_links = False
-    """Whether links that leave noisy nodes shape the clean nodes' vectors, which then keep a trace of lost ones."""
     anchor_N: Tensor
     anchors_AD: Tensor
 
@@ -35,11 +33,8 @@ class Embedded(Mlp):
         return True
 
     def fit(self, graph: Graph, seed: int, progress: Progress | None = None) -> None:
-        topology = graph.topology
-        if not self.embeds_noisy_links:
-            topology = Topology(
-                topology.edges_2E[:, ~topology.noisy_N[topology.edges_2E[0]]], topology.tier_N
-            )
+        edges_2E, noisy_N = graph.topology.edges_2E, graph.topology.noisy_N
+        topology = Topology(edges_2E[:, ~noisy_N[edges_2E[0]]], graph.topology.tier_N)
         vectors_ND = self.embed(topology, generator_for(seed, "embedding", graph.device))
         # An isolated node's vector was never trained: it is carried too, which leaves it at the centre.
         self.anchor_N = nn.Buffer(~topology.noisy_N & (topology.degree_N > 0))

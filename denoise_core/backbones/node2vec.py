@@ -10,8 +10,6 @@ from denoise_core.topology import Topology
 
 
 class Node2Vec(Embedded):
-    embeds_noisy_links = True  # As in OGB's baseline.
-
     def embed(self, topology: Topology, generator: torch.Generator) -> Tensor:
         recipe = self.config.embedding
         return train_skipgram(topology, biased_step(topology, recipe.p, recipe.q), recipe, generator)

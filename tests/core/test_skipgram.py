@@ -39,7 +39,7 @@ def test_nearest_vectors_share_a_community(name):
     assert (GRAPH.y_N[(unit @ unit.T).fill_diagonal_(-1).argmax(1)] == GRAPH.y_N).float().mean() > 0.85
 
 
-@pytest.mark.parametrize("name", [name for name in EMBEDDED if not BACKBONES[name].embeds_noisy_links])
+@pytest.mark.parametrize("name", EMBEDDED)
 def test_lost_links_leave_no_trace_in_any_vector(name):
     damaged = Damage(GRAPH)(Cell(a_kind="blank", n_a=50))
     before, after = (

@@ -2,7 +2,7 @@
 
 import pytest
 
-from denoise_core import BACKBONES, DENOISERS
+from denoise_core import DENOISERS
 from sweeper.cli import main
 from sweeper.space_file import load_space
 
@@ -52,7 +52,11 @@ def test_an_empty_name_is_as_good_as_none(write):
 
 def test_only_the_data_set_is_required(write):
     space = load_space(write("dataset: digits"))
-    assert (space.name, space.backbones, space.layers) == ("space", list(BACKBONES), [0, 1, 2, 3])
+    assert (space.name, space.backbones, space.layers) == (
+        "space",
+        ["mlp", "node2vec", "gcn", "sage"],
+        [0, 1, 2, 3],
+    )
     assert space.denoisers == {name: DENOISERS[name].Config().model_dump(mode="json") for name in DENOISERS}
 
 
