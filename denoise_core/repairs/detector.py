@@ -37,6 +37,7 @@ class Detector(nn.Module):
 
     confidence_L: Tensor
     odd_share_L: Tensor
+    rehearsed_links: Tensor
 
     def __init__(self) -> None:
         super().__init__()
@@ -79,6 +80,7 @@ class Detector(nn.Module):
             else:
                 shares.append(1.0)
         self.confidence_L = nn.Buffer(x_NF.new_tensor(confidences).cummax(0).values)
+        self.rehearsed_links = nn.Buffer(counted_E.sum())
         self.odd_share_L = nn.Buffer(x_NF.new_tensor(shares))
 
     def forward(self, x_NF: Tensor, topology: Topology, generator: torch.Generator) -> Verdict:
@@ -91,10 +93,16 @@ class Detector(nn.Module):
             # Feature noise blurs only one end of a link to a clean node, so those links decide.
             to_clean_E = ~topology.noisy_N[target_E]
             deciding = ranking.among(to_clean_E) if to_clean_E.any() else ranking
-            if deciding.null_share - odd_share > max(_MIN_SHARE, 3 / len(deciding.rank_E) ** 0.5):
+            if deciding.null_share - odd_share > self._margin(odd_share, len(deciding.rank_E)):
                 share = float(rewired_share(ranking.null_share, odd_share))
                 return Verdict(share, ranking.chance_rewired(odd_share), belief_NC)
         return Verdict(0.0, x_NF.new_zeros(len(target_E)), belief_NC)
+
+    def _margin(self, odd_share: float, links: int) -> float:
+        """The excess that chance can't explain, in this graph's links or in the few that were rehearsed."""
+        rehearsed = int(self.rehearsed_links) + 4
+        low = min(0.5, (odd_share / 2 * (rehearsed - 4) + 2) / rehearsed)  # Agresti and Coull's estimate.
+        return max(_MIN_SHARE, 3 / links**0.5, 6 * (low * (1 - low) / rehearsed) ** 0.5)
 
     def _describe(self, x_NF: Tensor, topology: Topology) -> tuple[Tensor, Tensor]:
         """Class probabilities and leading components, averaged over the links from clean nodes, which are sound."""

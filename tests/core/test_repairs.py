@@ -80,6 +80,13 @@ def test_prune_keeps_links_that_never_followed_the_classes():
     assert REPAIRS["prune"]().fit(graph)(graph.x_NF, graph.topology) is graph.topology
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_handful_of_clean_links_is_too_little_to_convict_on(seed):
+    graph = planted(60, homophily=0.3, seed=seed)
+    all_noisy = Topology(graph.topology.edges_2E, torch.full((60,), 2, dtype=torch.uint8))
+    assert REPAIRS["prune"]().fit(graph)(graph.x_NF, all_noisy) is all_noisy
+
+
 @pytest.mark.parametrize("name", REPAIRS)
 class TestContract:
     CELLS = (Cell(), Cell(n_a=60), Cell("blank", 50, "corrupt", 60), Cell("blank", 50, "blank", 60))
