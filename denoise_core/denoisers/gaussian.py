@@ -76,6 +76,7 @@ class Gaussian(Denoiser):
         evidence = Evidence(self.survey, found)
         if self.config.neighbours:
             around = Neighbourhood(topology, topology.noisy_N.index_copy(0, topology.noisy_M, damaged_M))
+            predict = self.context.predictor(around)
             t_NT = prior.analyse(prior.standardise(z_NZ.index_copy(0, topology.noisy_M, found.z_BZ)))
 
         belief_BZ, belief_B1 = torch.zeros_like(evidence.y_BZ), torch.ones_like(evidence.y_BZ[:, :1])
@@ -85,7 +86,7 @@ class Gaussian(Denoiser):
             seen_BZ, seen_B1 = _extrinsic(mean_BZ, left_B1, belief_BZ, belief_B1)
             seen_BT = prior.analyse(seen_BZ)
             if self.config.neighbours and turn:
-                expected_BT = self.context(t_NT, around)
+                expected_BT = predict(t_NT)
                 if turn == 1:  # Later, neighbours' estimates echo a node's own row.
                     precision_BT = (left_B1 < 1 - _SLACK) / (variance_BT + seen_B1)
                     trust = _trust(expected_BT, seen_BT, precision_BT)
@@ -97,10 +98,9 @@ class Gaussian(Denoiser):
                 break
             if self.config.neighbours:
                 t_NT.index_copy_(0, around.nodes_B, mean_BT)
-            new_BZ, new_B1 = _extrinsic(
-                prior.synthesise(mean_BT), gain_BT @ prior.share_T[:, None], seen_BZ, seen_B1
-            )
-            belief_BZ.lerp_(new_BZ, _STEP)
+            share_B1 = gain_BT @ prior.share_T[:, None]
+            new_BZ, new_B1 = _extrinsic(prior.synthesise(mean_BT), share_B1, seen_BZ, seen_B1)
+            belief_BZ.lerp_(new_BZ, _step(left_B1, share_B1, gain_BT))
             belief_B1.lerp_(new_B1, _STEP)
 
         restored_BZ = prior.centre_Z.addcmul(prior.synthesise(self.refine(mean_BT, seen_B1)), prior.scale_Z)
@@ -114,6 +114,15 @@ def _extrinsic(mean_BZ: Tensor, left_B1: Tensor, given_BZ: Tensor, given_B1: Ten
     """Divide a posterior, with a share `left` of the given variance, by the Gaussian that it started from."""
     left_B1 = left_B1.clamp(_SLACK, 1 - _SLACK)
     return given_BZ.lerp(mean_BZ, 1 / (1 - left_B1)), given_B1 * left_B1 / (1 - left_B1)
+
+
+def _step(left_B1: Tensor, share_B1: Tensor, gain_BT: Tensor) -> Tensor:
+    """The damping that keeps a row stable, from a bound on how strongly a belief echoes back, reversed.
+
+    The echo is real where an axis lies along few columns, as a frequent word's does.
+    """
+    prior_slope_B1 = (gain_BT.amax(1, keepdim=True) - share_B1) / (1 - share_B1).clamp(min=_SLACK)
+    return (1.5 / (1 + prior_slope_B1 * left_B1 / (1 - left_B1).clamp(min=_SLACK))).clamp(max=_STEP)
 
 
 def _trust(expected_BT: Tensor, seen_BT: Tensor, precision_BT: Tensor) -> Tensor:

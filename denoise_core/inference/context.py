@@ -5,6 +5,8 @@ coefficients that vary with the degree d as a + b/√d. Hubs say less about any 
 a node by 1/√d. A ridge regression across axes follows. N = nodes, B = nodes asked about, T = axes, K = components.
 """
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
@@ -28,7 +30,7 @@ class Neighbourhood:
         values_E = weight_N1[links.columns_E, 0] / total_N1[links.rows(), 0]
         self._all = Csr(links.starts, links.columns_E, values_E, links.width)
         self._asked, self.nodes_B = self._all.select(asked_N), asked_N.nonzero().flatten()
-        self._return_B1 = (self._asked @ total_N1.reciprocal()) * weight_N1[self.nodes_B]
+        self.return_B1 = (self._asked @ total_N1.reciprocal()) * weight_N1[self.nodes_B]
         self.linked_B1 = (degree_N[self.nodes_B, None] > 0).float()
         self.degree_terms_B2 = torch.cat([self.linked_B1, self.linked_B1 * weight_N1[self.nodes_B]], dim=1)
 
@@ -36,7 +38,7 @@ class Neighbourhood:
         """Over one hop and over two, leaving out walks that return to the node itself."""
         near_NT = self._all @ t_NT
         far_BT = (self._asked @ near_NT).addcmul_(
-            self._return_B1, t_NT.index_select(0, self.nodes_B), value=-1
+            self.return_B1, t_NT.index_select(0, self.nodes_B), value=-1
         )
         return near_NT.index_select(0, self.nodes_B), far_BT
 
@@ -58,7 +60,7 @@ class Context(nn.Module):
         target_T4 = torch.stack([moment(a, t_NT) for a in inputs], 1)
         weight_T4 = torch.linalg.solve(gram_T44 + _RIDGE * torch.eye(4, device=t_NT.device), target_T4)
         self.weight_22T = nn.Buffer(weight_T4.T.reshape(2, 2, -1))
-        guess_NT, components = self._by_axis(means, around), prior.basis_ZK.shape[1]
+        guess_NT, components = self._by_axis(around)(*means), prior.basis_ZK.shape[1]
         self.across_KK = nn.Buffer(ridge(guess_NT[:, :components], (t_NT - guess_NT)[:, :components]))
         guess_NT = self._across(guess_NT)
         gain_2T = terms_N2.T @ (t_NT.square() - (t_NT - guess_NT).square())
@@ -68,17 +70,21 @@ class Context(nn.Module):
         )
         return guess_NT
 
-    def forward(self, t_NT: Tensor, around: Neighbourhood) -> Tensor:
-        """The expected rows, shape [B, T]."""
-        return self._across(self._by_axis(around.means(t_NT), around))
+    def predictor(self, around: Neighbourhood) -> Callable[[Tensor], Tensor]:
+        """Maps all nodes' rows to the expected rows of those asked about, shape [B, T]."""
+        by_axis = self._by_axis(around)
+        return lambda t_NT: self._across(by_axis(*around.means(t_NT)))
 
     def explained(self, around: Neighbourhood) -> Tensor:
         """The share of each axis's variance that the expected rows account for, shape [B, T]."""
         return (around.degree_terms_B2 @ self.explained_2T).clamp_(0, 0.95)
 
-    def _by_axis(self, means: tuple[Tensor, Tensor], around: Neighbourhood) -> Tensor:
+    def _by_axis(self, around: Neighbourhood) -> Callable[[Tensor, Tensor], Tensor]:
         near_BT, far_BT = (around.degree_terms_B2 @ weight_2T for weight_2T in self.weight_22T)
-        return near_BT.mul_(means[0]).addcmul_(far_BT, means[1])
+        # Damaged neighbours predict each other in turn, which would run away with weights that add up past 1.
+        total_BT = near_BT.abs().addcmul_(far_BT.abs(), 1 - around.return_B1).clamp_(min=1)
+        near_BT, far_BT = near_BT / total_BT, far_BT / total_BT
+        return lambda one_hop_BT, two_hops_BT: (near_BT * one_hop_BT).addcmul_(far_BT, two_hops_BT)
 
     def _across(self, guess_BT: Tensor) -> Tensor:
         guess_BK = guess_BT[:, : len(self.across_KK)]

@@ -38,7 +38,7 @@ class Evidence:
         """Combine a belief N(mean, variance) with the entries: their new means, and the share of variance left."""
         residual_BZ = self.y_BZ - mean_BZ
         shift_BZ = residual_BZ.addcmul(residual_BZ, self.missing_BZ, value=-1)
-        left_BZ = self.missing_BZ.addcmul(self.missing_BZ * shift_BZ, residual_BZ / variance_B1)
+        left_B1 = self.missing_BZ.mean(1, keepdim=True)
         if self.law is not None:
             residual_BZ /= self.unit_Z
             cell_BZ = self.law.locate(residual_BZ, variance_B1.log() - 2 * self.unit_Z.log())
@@ -46,8 +46,10 @@ class Evidence:
             self.law.learn(cell_BZ[::stride], self.noised_BZ[::stride], rounds=30)
             noised_shift_BZ, slope_BZ = self.law.posterior(residual_BZ, cell_BZ)
             shift_BZ.lerp_(noised_shift_BZ.mul_(self.unit_Z), self.noised_BZ)
-            left_BZ.addcmul_(slope_BZ, self.noised_BZ)
-        return shift_BZ.add_(mean_BZ), left_BZ.mean(1, keepdim=True)
+            left_B1 += slope_BZ.mul_(self.noised_BZ).mean(1, keepdim=True)
+        # Entries that move the mean have used up variance. A share left near 1 would blow the move up.
+        moved_B1 = shift_BZ.square().mean(1, keepdim=True) / variance_B1
+        return shift_BZ.add_(mean_BZ), left_B1.minimum(1 - moved_B1.clamp(max=1) / 4)
 
 
 def _shrunk(deviation_Z: Tensor, doubt: Tensor) -> Tensor:

@@ -138,3 +138,12 @@ def test_hidden_units_help_where_rows_form_clusters():
         error(fitted(graph, "posterior_rbm", hidden=64, steps=500)(damaged, graph.topology), graph)
         < 0.9 * plain
     )
+
+
+@pytest.mark.parametrize("rounds", [8, 40])
+def test_stays_stable_when_most_words_are_blanked_and_a_few_are_frequent(rounds):
+    graph = words(600)
+    graph.x_NF[:] *= torch.rand(600, 400, generator=seeded(1)) < 0.3
+    graph.x_NF[:, :3] = (torch.rand(600, 3, generator=seeded(2)) < 0.5).float()
+    damaged = Damage(graph).features(Cell("blank", 85))
+    assert error(fitted(graph, rounds=rounds)(damaged, graph.topology), graph) < error(damaged, graph)
