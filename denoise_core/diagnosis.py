@@ -24,7 +24,7 @@ class Diagnosis(Part):
         """Blind estimates over the noisy nodes.
 
         `damaged_nodes`, `missing_entries` and `rewired_links` are shares from 0 to 1. `noise_to_signal` is the
-        mean square of additive noise in the rows that have any, over the features' variance.
+        mean square of additive noise over the features' variance.
         """
         detector, x_MF = self.repair.detector, x_NF[topology.noisy_M]
         if not len(x_MF):
@@ -34,8 +34,8 @@ class Diagnosis(Part):
         survey = detector.denoiser.survey
         found = survey(x_MF)
         rounded_M = (found.z_BZ != x_MF).any(1)
-        power_F = (found.excess.variance_Z + found.excess.shift_Z.square()) * found.noised_B.any()
-        binary_F = ((found.z_BZ - x_MF) / survey.prior.scale_Z).square().sum(0) / rounded_M.sum().clamp(min=1)
+        power_F = (found.excess.variance_Z + found.excess.shift_Z.square()) * found.noised_B.float().mean()
+        binary_F = ((found.z_BZ - x_MF) / survey.prior.scale_Z).square().mean(0)
         return {
             "damaged_nodes": float((found.damaged_B | rounded_M).float().mean()),
             "missing_entries": float(found.blank_rate_B.mean()),
