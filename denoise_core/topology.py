@@ -63,6 +63,11 @@ class Topology:
     def noisy_M(self) -> Tensor:
         return self.noisy_N.nonzero().flatten()
 
+    @property
+    def exposed_E(self) -> Tensor:
+        """The links that leave noisy nodes, which are those that noise may touch."""
+        return self.noisy_N[self.edges_2E[0]]
+
     @cached_property
     def adjacency(self) -> Csr:
         """A, symmetric and binary, with the columns of each row in order."""

@@ -33,8 +33,7 @@ class Embedded(Mlp):
         return True
 
     def fit(self, graph: Graph, seed: int, progress: Progress | None = None) -> None:
-        edges_2E, noisy_N = graph.topology.edges_2E, graph.topology.noisy_N
-        topology = Topology(edges_2E[:, ~noisy_N[edges_2E[0]]], graph.topology.tier_N)
+        topology = Topology(graph.topology.edges_2E[:, ~graph.topology.exposed_E], graph.topology.tier_N)
         vectors_ND = self.embed(topology, generator_for(seed, "embedding", graph.device))
         # An isolated node's vector was never trained: it is carried too, which leaves it at the centre.
         self.anchor_N = nn.Buffer(~topology.noisy_N & (topology.degree_N > 0))

@@ -34,7 +34,7 @@ class FeaturePropagation(Denoiser):
 
     def restore(self, z_NZ: Tensor, topology: Topology, generator: torch.Generator) -> Tensor:
         given_MZ = z_NZ[topology.noisy_M]
-        missing_MZ = self.blanks.missing(given_MZ, self.blanks(given_MZ))
+        missing_MZ = self.blanks.missing(given_MZ)
         if not missing_MZ.any():
             return given_MZ
         diffusion = topology.adjacency.normalised().select(topology.noisy_N)

@@ -27,4 +27,4 @@ class MeanFill(Denoiser):
 
     def restore(self, z_NZ: Tensor, topology: Topology, generator: torch.Generator) -> Tensor:
         z_MZ = z_NZ[topology.noisy_M]
-        return z_MZ.addcmul(self.blanks.missing(z_MZ, self.blanks(z_MZ)), self.centre_Z)
+        return z_MZ.addcmul(self.blanks.missing(z_MZ), self.centre_Z)

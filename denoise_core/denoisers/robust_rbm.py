@@ -80,7 +80,7 @@ class RobustRbm(Denoiser):
 
     def restore(self, z_NZ: Tensor, topology: Topology, generator: torch.Generator) -> Tensor:
         z_MZ = z_NZ[topology.noisy_M]
-        v_MZ, sound_MZ = self._infer(z_MZ, self.blanks.missing(z_MZ, self.blanks(z_MZ)))
+        v_MZ, sound_MZ = self._infer(z_MZ, self.blanks.missing(z_MZ))
         return z_MZ.where(sound_MZ == 1, self.centre_Z.addcmul(v_MZ, self.scale_Z))
 
     def _infer(self, z_BZ: Tensor, blank_BZ: Tensor) -> tuple[Tensor, Tensor]:

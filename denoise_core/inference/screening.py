@@ -54,9 +54,9 @@ class BlankScreen(nn.Module):
         blanked_C = (joint_CR[:, 1:].sum(1) > joint_CR[:, 0]) & (evidence > needed.clamp(max=4 * _EVIDENCE))
         return (joint_CR @ rate_R / joint_CR.sum(1)).where(blanked_C, 0)[count_B]
 
-    def missing(self, z_BZ: Tensor, rate_B: Tensor) -> Tensor:
-        """The chance that each entry was blanked, by Bayes' rule."""
-        rate_B1 = rate_B[:, None]
+    def missing(self, z_BZ: Tensor, rate_B: Tensor | None = None) -> Tensor:
+        """The chance that each entry was blanked, by Bayes' rule. Rates not given are estimated from the rows."""
+        rate_B1 = (self(z_BZ) if rate_B is None else rate_B)[:, None]
         return (z_BZ == 0) * rate_B1 / (rate_B1 + (1 - rate_B1) * self.zero_rate_Z).clamp(min=1e-12)
 
 

@@ -24,8 +24,7 @@ def blank(topology: Topology, p: float, draws: Draws) -> Tensor:
 
 def _hit(topology: Topology, p: float, draws: Draws) -> Tensor:
     """Each link that leaves a noisy node is hit with probability p."""
-    source_E = topology.edges_2E[0]
-    return topology.noisy_N[source_E] & (draws.uniform("links", len(source_E)) < p)
+    return topology.exposed_E & (draws.uniform("links", topology.edges_2E.shape[1]) < p)
 
 
 def _rewire(topology: Topology, p: float, draws: Draws, weight_N: Tensor) -> Tensor:

@@ -56,7 +56,7 @@ def rewired_share(null_share: Tensor, odd_share: float) -> Tensor:
 def suspects(topology: Topology) -> Tensor:
     """The mask of links that may have been rewired."""
     source_E, target_E = topology.edges_2E
-    return topology.noisy_N[source_E] & (source_E != target_E)
+    return topology.exposed_E & (source_E != target_E)
 
 
 def rank_links(
