@@ -1,0 +1,1 @@
+"""Timings against a plain PyTorch and PyG script. See docs/speed.md."""

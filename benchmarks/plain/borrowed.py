@@ -1,0 +1,29 @@
+"""The project's own denoisers and edge repairs, for those with no stock form, as a plain loop would call them."""
+
+from collections.abc import Callable
+
+from torch import Tensor
+from torch_geometric.data import Data
+
+import denoise_core as core
+
+
+def denoiser(name: str, params: dict, z: Tensor, data: Data, seed: int) -> Callable:
+    clean, kind = _graph(data).topology, core.DENOISERS[name]
+    fitted = kind(kind.Config.parse(params)).fit(z, clean, seed)
+
+    def restore(z: Tensor, noisy: Tensor, edge_index: Tensor) -> Tensor:
+        return fitted(z, clean.with_edges(edge_index) if fitted.reads_edges else clean, seed)[noisy]
+
+    return restore
+
+
+def repair(name: str, data: Data, seed: int) -> Callable[[Tensor, Tensor], Tensor]:
+    graph = _graph(data)
+    fitted = core.REPAIRS[name]().fit(graph, seed)
+    return lambda x, edge_index: fitted(x, graph.topology.with_edges(edge_index), seed).edges_2E
+
+
+def _graph(data: Data) -> core.Graph:
+    tier_N = (data.val_mask + 2 * data.test_mask).byte()
+    return core.Graph(data.x, core.Topology(data.edge_index, tier_N), data.y, data.train_mask)
