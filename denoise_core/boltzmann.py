@@ -13,6 +13,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
+from denoise_core.adam import Adam
 from denoise_core.parts import Progress, Settings
 from denoise_core.replay import repeat
 from denoise_core.seeding import integers, normal, uniform
@@ -100,8 +101,7 @@ class Boltzmann(nn.Module):
         progress: Progress | None = None,
     ) -> None:
         """CD-k with Adam, on batches drawn with replacement."""
-        tensors, batch = list(self.buffers()), training.batch_size
-        optimiser = torch.optim.Adam(tensors, lr=training.lr, fused=True, capturable=data_BV.is_cuda)
+        optimiser, batch = Adam(self.buffers(), training.lr), training.batch_size
         # Data and the chain's ends go through each product together, with opposite signs.
         sign_B = data_BV.new_tensor([1 / batch, -1 / batch]).repeat_interleave(batch)
 
@@ -110,9 +110,7 @@ class Boltzmann(nn.Module):
             hidden_BH = self.hidden_mean(visible_BV)
             fantasy_BV, fantasy_BH = self.gibbs(hidden_BH, training.cd_steps, generator)
             both = torch.cat([visible_BV, fantasy_BV]), torch.cat([hidden_BH, fantasy_BH])
-            for tensor, gradient in zip(tensors, self.gradients(*both, sign_B), strict=True):
-                tensor.grad = gradient
-            optimiser.step()
+            optimiser.step(self.gradients(*both, sign_B))
             if self.gaussian:
                 self.log_sigma_V.clamp_(min=MIN_LOG_SIGMA)
 
@@ -123,7 +121,6 @@ class Boltzmann(nn.Module):
                 raise FloatingPointError(f"The RBM diverged by update {step}. Try a lower lr.")
             if progress:
                 progress(step, {"reconstruction_error": error})
-        optimiser.zero_grad()
 
     def _scaled(self, visible_BV: Tensor) -> Tensor:
         return visible_BV / self.log_sigma_V.exp() if self.gaussian else visible_BV

@@ -46,7 +46,7 @@ class Damage:
             return x_NF
         noise = FEATURE_NOISE[cell.x_kind]
         return x_NF.index_copy(
-            0, noisy_M, noise(x_NF[noisy_M], _rate(cell.n_x), self._drawn(f"x/{cell.x_kind}"))
+            0, noisy_M, noise(x_NF.index_select(0, noisy_M), _rate(cell.n_x), self._drawn(f"x/{cell.x_kind}"))
         )
 
     def topology(self, cell: Cell) -> Topology:

@@ -2,10 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from operator import itemgetter
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
+from denoise_core.allocator import reusing_memory
 from denoise_core.backbones import Backbone
 from denoise_core.damage import Cell, Damage
 from denoise_core.denoisers import Denoiser
@@ -13,7 +16,16 @@ from denoise_core.repairs.edits import Edits, apply, edit_key
 from denoise_core.topology import TEST, VAL
 
 
+class Links(NamedTuple):
+    """Which links a job runs on. Blank for a pipeline that reads none."""
+
+    noise: str = ""
+    edit: str = ""
+    repair: int = 0
+
+
 @torch.no_grad()
+@reusing_memory()
 def score(
     backbone: Backbone,
     damage: Damage,
@@ -30,34 +42,36 @@ def score(
     denoised_reads_edges = backbone.reads_edges(layer) or (denoiser is not None and denoiser.reads_edges)
     reads_edges = denoised_reads_edges or backbone.reads_edges(-1)
 
-    # Cells that feed the network the same features and links are one job: features -> links -> places.
-    jobs: dict[str, dict[tuple, list[tuple[int, int]]]] = defaultdict(lambda: defaultdict(list))
+    # Cells that feed the network the same features and links are one job.
+    jobs: dict[tuple[str, Links], list[tuple[int, int]]] = defaultdict(list)
     for r, repair in enumerate(edits):
         for c, cell in enumerate(cells):
-            key = edit_key(repair, cell)
-            links = (cell.edge_key, key, r if key else None) if reads_edges else (None, None, None)
-            jobs[cell.feature_key][links].append((r, c))
+            edit = edit_key(repair, cell)
+            links = Links(cell.edge_key, edit or "", r if edit else 0) if reads_edges else Links()
+            jobs[cell.feature_key, links].append((r, c))
+    # Work is kept from one job to the next: on the links if they enter z0, and otherwise on the features.
+    order = sorted(jobs, key=itemgetter(1 if backbone.reads_edges(0) else 0))
 
     right = torch.zeros(len(edits), len(cells), 2, dtype=torch.int64, device=graph.device)
     finite = torch.ones((), dtype=torch.bool, device=graph.device)
-    for by_links in jobs.values():
-        x_NF = z_NZ = None
-        for (edge_key, key, _), places in by_links.items():
-            r, c = places[0]
-            topology = damage.topology(cells[c]) if edge_key else graph.topology
-            if key:
-                topology = apply(edits[r] or {}, key, topology)
-            if x_NF is None:
-                x_NF = damage.features(cells[c])
-            if z_NZ is None or denoised_reads_edges:
-                z_NZ = backbone.tap(x_NF, topology, layer)
-                if denoiser is not None:
-                    z_NZ = denoiser(z_NZ, topology, damage.seed)
-            top_M, predicted_M = backbone.resume(z_NZ, x_NF, topology, layer, noisy_M).max(1)
-            finite &= top_M.isfinite().all()
-            right_2 = (split_2M & (predicted_M == y_M)).sum(1)
-            for place in places:
-                right[place] = right_2
+    held = None
+    for features, links in order:
+        r, c = (places := jobs[features, links])[0]
+        topology = damage.topology(cells[c]) if links.noise else graph.topology
+        if links.edit:
+            topology = apply(edits[r] or {}, links.edit, topology)
+        if features != held:
+            x_NF = damage.features(cells[c])
+        if features != held or denoised_reads_edges:
+            z_NZ = backbone.tap(x_NF, topology, layer)
+            if denoiser is not None:
+                z_NZ = denoiser(z_NZ, topology, damage.seed)
+        held = features
+        top_M, predicted_M = backbone.resume(z_NZ, x_NF, topology, layer, noisy_M).max(1)
+        finite &= top_M.isfinite().all()
+        right_2 = (split_2M & (predicted_M == y_M)).sum(1)
+        for place in places:
+            right[place] = right_2
     if not finite:
         raise FloatingPointError("The network's output holds NaN or infinite values.")
     return right.cpu().numpy() / split_2M.sum(1).cpu().numpy()

@@ -1,13 +1,13 @@
 """Fit one pipeline, or compare a model's layers, in this process and without a sweep."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import nn
 
+from denoise_core.allocator import reusing_memory
 from denoise_core.backbones import BACKBONES, Backbone, train_backbone
 from denoise_core.damage import Cell, Damage
 from denoise_core.datasets import Source, load_graph
@@ -21,7 +21,6 @@ from denoise_core.own_model import INPUT, OwnModel
 from denoise_core.pipeline import Pipeline
 from denoise_core.recipe import Recipe
 from denoise_core.repairs import REPAIRS
-from denoise_core.seeding import generator_for
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,9 +28,9 @@ if TYPE_CHECKING:
 NONE = "none"
 DEFAULT_DENOISER = "posterior_rbm"
 DEFAULT_CELLS = tuple(Cell(kind, level) for kind, level in product(("corrupt", "blank"), (0, 30, 60, 90)))
-_DIAGNOSIS_LABELS = 12_000
 
 
+@reusing_memory()
 def fit(
     data: Source,
     model: str | nn.Module = "gcn",
@@ -70,7 +69,7 @@ def fit(
     return Pipeline(
         Schema.of(graph, backbone.tied_to_nodes),
         backbone,
-        fit_diagnosis(graph, seed),
+        Diagnosis().fit(graph, seed),
         fitted,
         index,
         None if repair is None else repair.fit(graph, seed),
@@ -79,6 +78,7 @@ def fit(
     )
 
 
+@reusing_memory()
 def compare_layers(
     data: Source,
     model: str | nn.Module = "gcn",
@@ -111,13 +111,6 @@ def compare_layers(
     table = pd.DataFrame(rows, columns=["denoiser", "layer", "val_accuracy", "test_accuracy"])
     table["gain"] = table["test_accuracy"] - table["test_accuracy"][0]
     return table.sort_values("val_accuracy", ascending=False, kind="stable", ignore_index=True)
-
-
-def fit_diagnosis(graph: Graph, seed: int) -> Diagnosis:
-    """It estimates shares and mends nothing, so its classifiers, which are most of its cost, get a sample."""
-    train = graph.train_N.nonzero().flatten()
-    spare = torch.randperm(len(train), generator=generator_for(seed, "diagnosis"))[_DIAGNOSIS_LABELS:]
-    return Diagnosis().fit(replace(graph, train_N=graph.train_N.index_fill(0, train[spare], False)), seed)
 
 
 def _check(denoisers: Mapping[str, Mapping[str, Any] | None]) -> None:

@@ -81,9 +81,14 @@ class Graph:
         """The mask of labelled nodes in the VAL or TEST split."""
         return (self.topology.tier_N == tier) & (self.y_N != UNLABELLED)
 
-    def training_labels(self) -> Tensor:
-        """Labels with all but the training split's hidden."""
-        return self.y_N.where(self.train_N, UNLABELLED)
+    def clean_part(self) -> tuple[Tensor, Topology, Tensor]:
+        """The clean nodes' features, links and labels, with all labels but the training split's hidden."""
+        clean_N = ~self.topology.noisy_N
+        return (
+            self.x_NF[clean_N],
+            self.topology.among(clean_N),
+            self.y_N.where(self.train_N, UNLABELLED)[clean_N],
+        )
 
     def to(self, device: torch.device | str) -> "Graph":
         return replace(

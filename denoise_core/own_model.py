@@ -120,7 +120,7 @@ class OwnModel(Backbone):
         if not logits_NC.amax(1).isfinite().all():
             raise InputError("The model's output on the clean graph holds NaN or infinite values.")
         classes, val_N = logits_NC.shape[1], graph.scored(VAL)
-        needed = len(graph.names.classes or ()) or int(graph.training_labels().max()) + 1
+        needed = len(graph.names.classes or ()) or int(graph.y_N[graph.train_N].max()) + 1
         if classes < needed or (graph.names.classes and classes > needed):
             hint = " List the model's classes in order, under `classes`." if graph.names.classes else ""
             raise InputError(f"The model has {classes} outputs, and the graph has {needed} classes.{hint}")

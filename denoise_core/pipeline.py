@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from denoise_core import exports
+from denoise_core.allocator import reusing_memory
 from denoise_core.backbones import Backbone
 from denoise_core.datasets import Source
 from denoise_core.denoisers import Denoiser
@@ -43,6 +44,7 @@ class Pipeline:
         return f"{about.get('backbone')} with {' and '.join(steps)}"
 
     @torch.no_grad()
+    @reusing_memory()
     def __call__(self, source: Source, data_dir: str | Path | None = None) -> Prediction:
         """Classify a PyG `Data`, tables, an .npz file, a named data set or a `Graph`. It needs no labels."""
         given = self.schema.read(source, data_dir)
@@ -59,6 +61,7 @@ class Pipeline:
         )
 
     @torch.no_grad()
+    @reusing_memory()
     def denoise(self, source: Source, data_dir: str | Path | None = None) -> Tensor:
         """The denoised activations at the pipeline's layer. At the input, they are in the user's units."""
         given = self.schema.read(source, data_dir)

@@ -5,9 +5,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
+
+
+def sort(values: Tensor) -> Tensor:
+    """The values in order. On a CPU, NumPy is several times as fast."""
+    return values.sort().values if values.is_cuda else torch.from_numpy(np.sort(values.numpy()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,18 +35,28 @@ class Csr:
 
     def rows(self) -> Tensor:
         """The row of each stored entry."""
-        return torch.repeat_interleave(self.starts.diff().long(), output_size=len(self.columns_E))
+        first_E = self.starts.new_zeros(len(self.columns_E) + 1)
+        return first_E.index_add_(0, self.starts[1:], torch.ones_like(self.starts[1:]))[:-1].cumsum(0)
+
+    def scaled(self, row_N: Tensor, column_N: Tensor | None = None) -> "Csr":
+        """The same pattern, with the value row[i] × column[j] at (i, j)."""
+        values_E = row_N.index_select(0, self.rows())
+        if column_N is not None:
+            values_E *= column_N.index_select(0, self.columns_E)
+        return Csr(self.starts, self.columns_E, values_E, self.width)
 
     def select(self, keep_N: Tensor) -> "Csr":
         """The rows where the mask is true."""
-        kept_E = keep_N[self.rows()]
+        kept = keep_N.index_select(0, self.rows()).nonzero().flatten()
         starts = torch.cat([self.starts[:1], self.starts.diff()[keep_N].cumsum(0).int()])
-        return Csr(starts, self.columns_E[kept_E], self.values_E[kept_E], self.width)
+        return Csr(
+            starts, self.columns_E.index_select(0, kept), self.values_E.index_select(0, kept), self.width
+        )
 
     def normalised(self) -> "Csr":
         """D^-1/2 A D^-1/2, for a symmetric matrix of ones."""
         scale_N = self.starts.diff().float().rsqrt()
-        return Csr(self.starts, self.columns_E, scale_N[self.rows()] * scale_N[self.columns_E], self.width)
+        return self.scaled(scale_N, scale_N)
 
     @cached_property
     def transposed(self) -> "Csr":

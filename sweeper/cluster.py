@@ -22,11 +22,6 @@ from denoise_core import InputError
 from sweeper.interrupts import signals_deferred
 
 _PACKAGES = ("denoise_core", "reports", "sweeper")
-_WORKER_ENVIRONMENT = {
-    # Keep freed memory: faulting in the pages of each large tensor afresh costs more than the arithmetic.
-    "MALLOC_MMAP_MAX_": "0",
-    "MALLOC_TRIM_THRESHOLD_": str(4 * 2**30),
-}
 _EMBEDDED_ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "disabled",
@@ -61,7 +56,7 @@ def resolve_address(address: str | None) -> str | None:
 def connected(address: str | None, plug_ins: Iterable[str]) -> Iterator[None]:
     """Ray, for the length of the block. An embedded one leaves no process behind."""
     options: dict[str, Any] = {
-        "runtime_env": {"py_modules": _code(plug_ins), "env_vars": dict(_WORKER_ENVIRONMENT)},
+        "runtime_env": {"py_modules": _code(plug_ins)},
         "log_to_driver": False,
         "logging_level": logging.CRITICAL,
     }

@@ -11,8 +11,8 @@ import torch
 
 import denoise_core as core
 import reports
+from denoise_core.allocator import reusing_memory
 from denoise_core.exports import check_target
-from denoise_core.fitting import fit_diagnosis
 from denoise_core.inputs import Schema
 from denoise_core.parts import require_trust
 from sweeper import SweepError
@@ -27,6 +27,7 @@ _DRIFT = 0.02
 """What another kind of device may change an accuracy by, since it rounds and draws differently."""
 
 
+@reusing_memory()
 def export_winner(
     folder: Path,
     to: Path,
@@ -71,7 +72,7 @@ def export_winner(
         "params": record.trials[choice.trial].params,
         **{key: record.launch[key] for key in ("name", "data", "versions")},
     }
-    schema, diagnosis = Schema.of(graph, model.tied_to_nodes), fit_diagnosis(graph, seed)
+    schema, diagnosis = Schema.of(graph, model.tied_to_nodes), core.Diagnosis().fit(graph, seed)
     pipeline = core.Pipeline(schema, model, diagnosis, denoiser, layer, repair, seed, about)
 
     cells = f"all {len(scores)} cells" if regime is None else f"the {len(scores)} cells of {regime}"

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 import denoise_core as core
+from denoise_core.allocator import reusing_memory
 from reports import write_csv
 from sweeper.folder import replacing
 from sweeper.space_file import dataset_in, look_for_code_in
@@ -33,6 +34,7 @@ def find_data(
     return dataset_in(keys, overrides)
 
 
+@reusing_memory()
 def predict(folder: Path, data: tuple[Any, str | None], out: Path, device: str, trust: bool) -> None:
     source, out = data[0], out.expanduser()
     inputs = [source.nodes, source.edges] if isinstance(source, core.Tables) else [Path(source)]

@@ -81,7 +81,9 @@ def predicting(bench: Bench) -> Result:
     export, ours, plain = (bench.folder / name for name in ("export", "ours.csv", "plain.csv"))
     pipeline.save(export)
     model = _save_plain(bench, pipeline.backbone, pipeline.denoiser)
-    ours_s = command("sweeper", "predict", export, nodes, "--edges", edges, "--set=label=topic", "--out", ours)
+    ours_s = command(
+        "sweeper", "predict", export, nodes, "--edges", edges, "--set=label=topic", "--out", ours
+    )
     plain_s = command("benchmarks.plain.deploy", "predict", model, nodes, edges, plain)
     note, agrees = _same_classes(bench, *(pd.read_csv(path).prediction for path in (ours, plain)))
     return Result(ours_s, plain_s, f"{ALSO_DIAGNOSES}; {note}", agrees)

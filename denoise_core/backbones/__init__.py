@@ -1,5 +1,6 @@
 """Node classifiers. To add one, write its file and name it here."""
 
+from denoise_core.allocator import reusing_memory
 from denoise_core.backbones.base import Backbone
 from denoise_core.backbones.centrality_walk import CentralityWalk
 from denoise_core.backbones.cheb import Cheb
@@ -32,6 +33,7 @@ BACKBONES: Registry[type[Backbone]] = Registry(
 )
 
 
+@reusing_memory()
 def train_backbone(
     name: str, graph: Graph, recipe: Recipe | None = None, seed: int = 0, progress: Progress | None = None
 ) -> Backbone:

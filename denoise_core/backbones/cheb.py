@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 
 from torch import Tensor
 
+from denoise_core.backbones.layers import project
 from denoise_core.backbones.stack import Stack
 from denoise_core.sparse import Csr
 from denoise_core.topology import Topology
@@ -29,9 +30,10 @@ class Cheb(Stack):
         if inputs <= outputs:
             return super().convolve(h_NI, topology, weight_KIO, bias_O)
         # Clenshaw's recurrence gives the same sum with as many sparse products, all on the narrower side of W.
-        laplacian, sum_NO, last_NO = scaled_laplacian(topology), h_NI @ weight_KIO[-1], h_NI.new_zeros(())
+        laplacian, terms = scaled_laplacian(topology), project(h_NI, weight_KIO)
+        sum_NO, last_NO = terms[-1], h_NI.new_zeros(())
         for k in reversed(range(order - 1)):
-            next_NO = (h_NI @ weight_KIO[k] - last_NO).add_(laplacian @ sum_NO, alpha=2 if k else 1)
+            next_NO = (terms[k] - last_NO).add_(laplacian @ sum_NO, alpha=2 if k else 1)
             sum_NO, last_NO = next_NO, sum_NO
         return sum_NO + bias_O
 

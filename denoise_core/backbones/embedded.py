@@ -5,6 +5,8 @@ clean nodes keep their vectors. Every other node takes the mean of its neighbour
 iteration, which keeps the coordinates that the MLP was trained in. N = nodes, D = the embedding's width.
 """
 
+from weakref import WeakKeyDictionary
+
 import torch
 from torch import Tensor, nn
 
@@ -16,6 +18,8 @@ from denoise_core.seeding import generator_for
 from denoise_core.topology import Topology
 
 CARRY_ROUNDS = 10
+_LATEST: WeakKeyDictionary[Topology, tuple[Tensor, Tensor]] = WeakKeyDictionary()
+"""The anchors that were last carried, and the result. It serves all the features that come with those links."""
 
 
 class Embedded(Mlp):
@@ -33,7 +37,7 @@ class Embedded(Mlp):
         return True
 
     def fit(self, graph: Graph, seed: int, progress: Progress | None = None) -> None:
-        topology = Topology(graph.topology.edges_2E[:, ~graph.topology.exposed_E], graph.topology.tier_N)
+        topology = graph.topology.only(~graph.topology.exposed_E)
         vectors_ND = self.embed(topology, generator_for(seed, "embedding", graph.device))
         # An isolated node's vector was never trained: it is carried too, which leaves it at the centre.
         self.anchor_N = nn.Buffer(~topology.noisy_N & (topology.degree_N > 0))
@@ -42,7 +46,11 @@ class Embedded(Mlp):
         super().fit(graph, seed, progress)
 
     def inputs(self, x_NF: Tensor, topology: Topology) -> Tensor:
-        return torch.cat([x_NF, self.carry(topology)], dim=1)
+        anchors_AD, carried_ND = _LATEST.get(topology, (None, x_NF))
+        if anchors_AD is not self.anchors_AD:
+            _LATEST.clear()
+            _LATEST[topology] = self.anchors_AD, (carried_ND := self.carry(topology))
+        return torch.cat([x_NF, carried_ND], dim=1)
 
     def carry(self, topology: Topology) -> Tensor:
         """The embedding on this graph, which must list the training graph's nodes first, in order."""
@@ -55,7 +63,7 @@ class Embedded(Mlp):
         free_N = torch.cat([~self.anchor_N, self.anchor_N.new_ones(new)])
         free, mean = free_N.nonzero().flatten(), topology.mean.select(free_N)
         vectors_ND = self.anchors_AD.new_zeros(topology.nodes, self.anchors_AD.shape[1])
-        vectors_ND[~free_N] = self.anchors_AD
+        vectors_ND.index_copy_(0, self.anchor_N.nonzero().flatten(), self.anchors_AD)
         for _ in range(CARRY_ROUNDS):
             vectors_ND.index_copy_(0, free, mean @ vectors_ND)
         return vectors_ND

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding_bag
 
+from denoise_core.adam import Adam
 from denoise_core.backbones.embedded import Embedded
 from denoise_core.embedding.skipgram import batch_size
 from denoise_core.embedding.walks import uniform_step
@@ -27,15 +28,13 @@ class Sdne(Embedded):
     def embed(self, topology: Topology, generator: torch.Generator) -> Tensor:
         recipe, linked = self.config.embedding, topology.degree_N.nonzero().flatten()
         coder, step = Autoencoder(topology, recipe.width, generator), uniform_step(topology)
-        optimiser = torch.optim.Adam(coder.parameters(), lr=recipe.lr, fused=True)
+        optimiser = Adam(coder.parameters(), recipe.lr)
         batch = batch_size(recipe.walks * len(linked))
         for _ in range(recipe.epochs * (recipe.walks * len(linked) // batch)):
             rows_B = linked[integers(len(linked), batch, generator=generator)]
             columns_S = integers(topology.nodes, _COLUMNS, generator=generator)
-            optimiser.zero_grad()
             with torch.enable_grad():
-                coder.loss(rows_B, step(None, rows_B, generator), columns_S).backward()
-            optimiser.step()
+                optimiser.minimise(coder.loss(rows_B, step(None, rows_B, generator), columns_S))
         with torch.no_grad():
             code_BD = coder.encode(linked)
         code_BD *= _SIZE / ((code_BD - code_BD.mean(0)).square().mean().sqrt() + 1e-9)

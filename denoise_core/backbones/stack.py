@@ -10,46 +10,19 @@ from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import batch_norm, cross_entropy
+from torch.nn.functional import cross_entropy
 
+from denoise_core.adam import Adam
 from denoise_core.backbones.base import Backbone
+from denoise_core.backbones.layers import Activation, Layer, mix, project
 from denoise_core.graph import Graph
 from denoise_core.parts import CURVE_POINTS, Progress
 from denoise_core.recipe import Recipe
-from denoise_core.seeding import generator_for, uniform
+from denoise_core.seeding import generator_for
 from denoise_core.sparse import Csr
 from denoise_core.topology import VAL, Topology
 
 DEPTH = 3
-
-
-class Layer(nn.Module):
-    def initialise(self, terms: int, inputs: int, outputs: int, generator: torch.Generator) -> None:
-        self.weight_KIO = nn.Parameter(
-            (2 * uniform(terms, inputs, outputs, generator=generator) - 1) / inputs**0.5
-        )
-        self.bias_O = nn.Parameter(self.weight_KIO.new_zeros(outputs))
-
-
-class Activation(nn.Module):
-    """Batch norm and ReLU, then dropout while training."""
-
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.scale_O, self.shift_O = nn.Parameter(torch.ones(width)), nn.Parameter(torch.zeros(width))
-        self.mean_O, self.variance_O = nn.Buffer(torch.zeros(width)), nn.Buffer(torch.ones(width))
-
-    def forward(self, z_NO: Tensor, dropout: float = 0, generator: torch.Generator | None = None) -> Tensor:
-        h_NO = batch_norm(
-            z_NO, self.mean_O, self.variance_O, self.scale_O, self.shift_O, self.training
-        ).relu_()
-        if not (self.training and dropout):
-            return h_NO
-        # A random byte decides each entry, so one draw serves eight: drawing is most of dropout's cost.
-        words = torch.empty(h_NO.numel() // 8 + 1, dtype=torch.int64, device=h_NO.device)
-        bytes_NO = words.random_(-(2**63), None, generator=generator).view(torch.uint8)[: h_NO.numel()]
-        dropped = round(256 * dropout)
-        return h_NO * bytes_NO.view_as(h_NO).float().ge_(dropped).mul_(256 / (256 - dropped))
 
 
 class Stack(Backbone):
@@ -77,8 +50,8 @@ class Stack(Backbone):
         if weight_KIO.shape[1] <= weight_KIO.shape[2]:
             return mix(self.terms(h_NI, topology), weight_KIO, bias_O)
         z_NO = bias_O
-        for operator, weight_IO in zip(self.operators(topology), weight_KIO, strict=True):
-            z_NO = z_NO + (h_NI @ weight_IO if operator is None else operator @ (h_NI @ weight_IO))
+        for operator, term_NO in zip(self.operators(topology), project(h_NI, weight_KIO), strict=True):
+            z_NO = z_NO + term_NO if operator is None else (operator @ term_NO).add_(z_NO)
         return z_NO
 
     def inputs(self, x_NF: Tensor, topology: Topology) -> Tensor:
@@ -98,7 +71,8 @@ class Stack(Backbone):
         self, z_NZ: Tensor, x_NF: Tensor, topology: Topology, layer: int, rows: Tensor | slice
     ) -> Tensor:
         if self.row_wise:
-            return self._run(z_NZ[rows], topology, layer, DEPTH)
+            z_NZ = z_NZ[rows] if isinstance(rows, slice) else z_NZ.index_select(0, rows)
+            return self._run(z_NZ, topology, layer, DEPTH)
         return self._run(z_NZ, topology, layer, DEPTH)[rows]
 
     def _run(
@@ -109,9 +83,16 @@ class Stack(Backbone):
         stop: int,
         generator: torch.Generator | None = None,
     ) -> Tensor:
+        normed = False
         for index in range(start, stop):
-            h_NI = self.activations[index - 1](z_NZ, self.config.dropout, generator) if index else z_NZ
-            z_NZ = self.convolve(h_NI, topology, *self._weights(index))
+            if normed:
+                z_NZ.relu_()
+            elif index:
+                z_NZ = self.activations[index - 1](z_NZ, self.config.dropout, generator)
+            weights, normed = self._weights(index), not self.training and index + 1 < stop
+            if normed:
+                weights = self.activations[index].folded(*weights)  # type: ignore[operator]
+            z_NZ = self.convolve(z_NZ, topology, *weights)
         return z_NZ
 
     def _weights(self, index: int) -> tuple[Tensor, Tensor]:
@@ -123,43 +104,33 @@ class Stack(Backbone):
         topology, recipe = graph.topology, self.config
         generator = generator_for(seed, "backbone", graph.device)
         z0_NI = self.inputs(graph.x_NF, topology)
-        terms = self.terms(z0_NI, topology)
         train, val = graph.train_N.nonzero().flatten(), graph.scored(VAL).nonzero().flatten()
         widths = [z0_NI.shape[1], *[recipe.width] * (DEPTH - 1), int(graph.y_N[train].max()) + 1]
+        # The input never changes, so it is propagated once for all epochs.
+        terms = self.terms(z0_NI[train] if self.row_wise else z0_NI, topology)
+        val_z0_NI = z0_NI[val] if self.row_wise else None
         for layer, (inputs, outputs) in zip(self.layers, pairwise(widths), strict=True):
             layer.initialise(len(terms), inputs, outputs, generator)  # type: ignore[operator]
         self.to(graph.device)
 
-        def logits(rows: Tensor) -> Tensor:
-            if self.row_wise:
-                return self._run(z0_NI[rows], topology, 0, DEPTH, generator)
-            if widths[0] > widths[1]:
-                return self._run(z0_NI, topology, 0, DEPTH, generator)[rows]
-            # The input never changes, so it is propagated once for all epochs.
-            return self._run(mix(terms, *self._weights(0)), topology, 1, DEPTH, generator)[rows]
-
-        optimiser = torch.optim.Adam(self.parameters(), lr=recipe.lr, fused=True)
+        optimiser = Adam(self.parameters(), recipe.lr)
         best_accuracy, best_state = -1.0, {}
+        with torch.enable_grad():
+            z1_NO = mix(terms, *self._weights(0))
         for epoch in range(1, recipe.epochs + 1):
-            self.train()
-            optimiser.zero_grad()
             with torch.enable_grad():
-                loss = cross_entropy(logits(train), graph.y_N[train])
-                loss.backward()
-            optimiser.step()
-            self.eval()
+                logits = self.train()._run(z1_NO, topology, 1, DEPTH, generator)
+                loss = cross_entropy(logits if self.row_wise else logits[train], graph.y_N[train])
+                optimiser.minimise(loss)
+                z1_NO = mix(terms, *self._weights(0))  # Serves this validation and the next epoch.
             with torch.no_grad():
-                accuracy = float((logits(val).argmax(1) == graph.y_N[val]).float().mean())
+                if val_z0_NI is None:
+                    logits = self.eval()._run(z1_NO, topology, 1, DEPTH)[val]
+                else:
+                    logits = self.eval()._run(val_z0_NI, topology, 0, DEPTH)
+            accuracy = float((logits.argmax(1) == graph.y_N[val]).float().mean())
             if accuracy > best_accuracy:
                 best_accuracy, best_state = accuracy, {k: v.clone() for k, v in self.state_dict().items()}
             if progress and epoch % -(-recipe.epochs // CURVE_POINTS) == 0:
                 progress(epoch, {"loss": loss.item(), "val_accuracy": accuracy})
         self.load_state_dict(best_state)
-
-
-def mix(terms: list[Tensor], weight_KIO: Tensor, bias_O: Tensor) -> Tensor:
-    """Σ_k terms[k] W_k + b."""
-    z_NO = torch.addmm(bias_O, terms[0], weight_KIO[0])
-    for term_NI, weight_IO in zip(terms[1:], weight_KIO[1:], strict=True):
-        z_NO.addmm_(term_NI, weight_IO)
-    return z_NO

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from denoise_core.allocator import reusing_memory
 from denoise_core.backbones import Backbone
 from denoise_core.denoisers.base import Denoiser
 from denoise_core.denoisers.feature_propagation import FeaturePropagation
@@ -37,6 +38,7 @@ DENOISERS: Registry[type[Denoiser]] = Registry(
 
 
 @torch.no_grad()
+@reusing_memory()
 def fit_denoiser(
     name: str,
     params: Mapping[str, Any],

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 import torch
 from torch import Tensor
 
+from denoise_core.adam import Adam
 from denoise_core.embedding.walks import Step, walk
 from denoise_core.recipe import EmbeddingRecipe
 from denoise_core.seeding import integers, normal
@@ -48,16 +49,15 @@ def batch_size(epoch: int) -> int:
 
 def descend(vectors_ND: Tensor, batches: Iterable[Tensor], weight_LK: Tensor, lr: float) -> Tensor:
     """One step of Adam, in place, for each batch of shape [B, K]."""
-    vectors_ND.grad = gradient_ND = torch.zeros_like(vectors_ND)
-    optimiser = torch.optim.Adam([vectors_ND], lr=lr, fused=True)
+    gradient_ND, optimiser = torch.zeros_like(vectors_ND), Adam([vectors_ND], lr)
     weight_LK = weight_LK.to(vectors_ND)
     block = _MAX_BATCH if vectors_ND.is_cuda else max(1, 2**11 // weight_LK.shape[1])  # Fits a CPU's cache.
     for nodes_BK in batches:
         gradient_ND.zero_()
         for part_BK in nodes_BK.split(block):
             add_gradient(gradient_ND, vectors_ND, part_BK, weight_LK)
-        optimiser.step()
-    return vectors_ND.detach()
+        optimiser.step([gradient_ND])
+    return vectors_ND
 
 
 def train_skipgram(

@@ -12,7 +12,6 @@ from torch import Tensor, nn
 
 from denoise_core.inference.prior import Prior
 from denoise_core.inference.ridge import ridge
-from denoise_core.sparse import Csr
 from denoise_core.topology import Topology
 
 _RIDGE = 3.0
@@ -27,8 +26,7 @@ class Neighbourhood:
         links, degree_N = topology.adjacency, topology.degree_N
         weight_N1 = degree_N.clamp(min=1).rsqrt()[:, None]
         total_N1 = (links @ weight_N1).clamp(min=1e-12)
-        values_E = weight_N1[links.columns_E, 0] / total_N1[links.rows(), 0]
-        self._all = Csr(links.starts, links.columns_E, values_E, links.width)
+        self._all = links.scaled(total_N1[:, 0].reciprocal(), weight_N1[:, 0])
         self._asked, self.nodes_B = self._all.select(asked_N), asked_N.nonzero().flatten()
         self.return_B1 = (self._asked @ total_N1.reciprocal()) * weight_N1[self.nodes_B]
         self.linked_B1 = (degree_N[self.nodes_B, None] > 0).float()

@@ -23,3 +23,14 @@ class Draws:
             rng = np.random.default_rng(stream_seed(self._seed, f"{self._kind}/{name}"))
             self._made[name, shape] = torch.from_numpy(rng.random(shape, dtype=np.float32)).to(self._device)
         return self._made[name, shape]
+
+    def below(self, p: float, name: str, *shape: int) -> Tensor:
+        """1.0 where that uniform draw is below p, and 0.0 elsewhere. Arithmetic on it is faster than on a mask."""
+        uniform = self.uniform(name, *shape)
+        return torch.lt(uniform, p, out=torch.empty_like(uniform))
+
+    def normal(self, name: str, *shape: int) -> Tensor:
+        """Standard normal values: the quantiles of that uniform draw. Don't write into them."""
+        if (key := (f"normal {name}", shape)) not in self._made:
+            self._made[key] = torch.special.ndtri(self.uniform(name, *shape).clamp(min=2**-25))
+        return self._made[key]

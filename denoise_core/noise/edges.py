@@ -19,7 +19,7 @@ def corrupt_degree(topology: Topology, p: float, draws: Draws) -> Tensor:
 
 def blank(topology: Topology, p: float, draws: Draws) -> Tensor:
     """Delete links."""
-    return topology.edges_2E[:, ~_hit(topology, p, draws)]
+    return topology.only(~_hit(topology, p, draws)).edges_2E
 
 
 def _hit(topology: Topology, p: float, draws: Draws) -> Tensor:
@@ -28,6 +28,7 @@ def _hit(topology: Topology, p: float, draws: Draws) -> Tensor:
 
 
 def _rewire(topology: Topology, p: float, draws: Draws, weight_N: Tensor) -> Tensor:
-    source_E, target_E = topology.edges_2E
-    drawn_E = topology.draw_earlier(source_E, weight_N, draws.uniform("targets", len(source_E)))
-    return torch.stack([source_E, drawn_E.where(_hit(topology, p, draws), target_E)])
+    edges_2E, hit = topology.edges_2E.clone(), _hit(topology, p, draws).nonzero().flatten()
+    uniform_E = draws.uniform("targets", edges_2E.shape[1])
+    edges_2E[1, hit] = topology.draw_earlier(edges_2E[0, hit], weight_N, uniform_E[hit])
+    return edges_2E

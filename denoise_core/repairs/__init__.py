@@ -1,7 +1,9 @@
 """Edge repairs. To add one, write its file and name it here."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 
+from denoise_core.allocator import reusing_memory
 from denoise_core.damage import Cell, Damage
 from denoise_core.registry import Registry
 from denoise_core.repairs.base import Repair
@@ -21,11 +23,18 @@ REPAIRS: Registry[type[Repair]] = Registry(
 )
 
 
+@reusing_memory()
 def plan_repair(name: str, damage: Damage, cells: Iterable[Cell]) -> tuple[Repair, Edits]:
     """Fit a repair and run it on every distinct cell."""
     repair = REPAIRS[name]().fit(damage.graph, damage.seed)
+    by_features: dict[str, dict[str, Cell]] = defaultdict(dict)
+    for cell in cells:
+        by_features[cell.feature_key][cell.edge_key] = cell
     edits: Edits = {}
-    for cell in {(cell.feature_key, cell.edge_key): cell for cell in cells}.values():
-        topology = damage.topology(cell)
-        edits |= record(cell, topology, repair(damage.features(cell), topology, damage.seed))
+    for by_links in by_features.values():
+        alike = list(by_links.values())
+        topologies = list(map(damage.topology, alike))
+        mended = repair.mend_each(damage.features(alike[0]), topologies, damage.seed)
+        for cell, before, after in zip(alike, topologies, mended, strict=True):
+            edits |= record(cell, before, after)
     return repair, edits

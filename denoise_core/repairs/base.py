@@ -1,8 +1,11 @@
 """The interface of an edge repair. N = nodes, F = features."""
 
+from collections.abc import Iterator, Sequence
+
 import torch
 from torch import Tensor
 
+from denoise_core.allocator import reusing_memory
 from denoise_core.graph import Graph
 from denoise_core.parts import Part
 from denoise_core.seeding import generator_for
@@ -20,19 +23,26 @@ class Repair(Part):
         """Fit to a graph that holds the clean nodes alone. Only training nodes are labelled."""
         raise NotImplementedError
 
+    def prepare(self, x_NF: Tensor, topology: Topology) -> Tensor:
+        """The rows that `mend` is given in place of the features, for work that ignores the links."""
+        return x_NF
+
     def mend(self, x_NF: Tensor, topology: Topology, generator: torch.Generator) -> Topology:
         """The mended topology, or the given one when nothing needs mending."""
         raise NotImplementedError
 
     @torch.no_grad()
+    @reusing_memory()
     def fit(self, graph: Graph, seed: int = 0) -> "Repair":
-        clean_N = ~graph.topology.noisy_N
-        generator = generator_for(seed, "repair", graph.device)
-        self.learn(
-            graph.x_NF[clean_N], graph.topology.among(clean_N), graph.training_labels()[clean_N], generator
-        )
+        self.learn(*graph.clean_part(), generator_for(seed, "repair", graph.device))
         return self.frozen()
 
-    @torch.no_grad()
     def forward(self, x_NF: Tensor, topology: Topology, seed: int = 0) -> Topology:
-        return self.mend(x_NF, topology, generator_for(seed, "mending", x_NF.device))
+        return next(self.mend_each(x_NF, [topology], seed))
+
+    @torch.no_grad()
+    def mend_each(self, x_NF: Tensor, topologies: Sequence[Topology], seed: int = 0) -> Iterator[Topology]:
+        """For several sets of links among the same nodes."""
+        rows = self.prepare(x_NF, topologies[0])
+        for topology in topologies:
+            yield self.mend(rows, topology, generator_for(seed, "mending", x_NF.device))

@@ -1,4 +1,7 @@
-"""Estimate how many of the noisy nodes' links were rewired, and which. N = nodes, E = suspects, C = classes."""
+"""Estimate how many of the noisy nodes' links were rewired, and which.
+
+N = nodes, E = suspects, C = classes, K = leading components, R = C + K.
+"""
 
 from dataclasses import dataclass
 
@@ -16,7 +19,6 @@ from denoise_core.repairs.scoring import rank_links, rewired_share, suspects
 from denoise_core.seeding import integers, uniform
 from denoise_core.topology import CLEAN, TEST, VAL, Topology
 
-_CLASSIFIERS, _RECIPE = 3, Recipe(epochs=100, width=128)
 _HELD_OUT = 7
 """One labelled node in this many stops the classifiers' training and calibrates the test."""
 _SIGNAL_LEVELS = (0.0, 0.25, 0.5, 1.0)
@@ -39,10 +41,10 @@ class Detector(nn.Module):
     odd_share_L: Tensor
     rehearsed_links: Tensor
 
-    def __init__(self) -> None:
+    def __init__(self, classifiers: int = 3, epochs: int = 100) -> None:
         super().__init__()
         self.denoiser = Gaussian(GaussianConfig(neighbours=False))
-        self.classifiers = nn.ModuleList(Mlp(_RECIPE) for _ in range(_CLASSIFIERS))
+        self.classifiers = nn.ModuleList(Mlp(Recipe(epochs=epochs, width=128)) for _ in range(classifiers))
 
     def learn(self, x_NF: Tensor, topology: Topology, y_N: Tensor, generator: torch.Generator) -> None:
         self.denoiser.learn(x_NF, topology, generator, None)
@@ -71,7 +73,8 @@ class Detector(nn.Module):
             faded_MF = level * (x_NF[noisy_M] - centre_F) + (level * (1 - level)) ** 0.5 * (
                 other_MF - centre_F
             )
-            belief_NC, topic_NK = self._describe(x_NF.index_copy(0, noisy_M, centre_F + faded_MF), rehearsal)
+            own_NR = self._classify(x_NF.index_copy(0, noisy_M, centre_F + faded_MF), rehearsal)
+            belief_NC, topic_NK = self._pooled(own_NR, rehearsal)
             confidences.append(_confidence(belief_NC[split.noisy_M]))
             if counted_E.any():
                 shares.append(
@@ -83,8 +86,13 @@ class Detector(nn.Module):
         self.rehearsed_links = nn.Buffer(counted_E.sum())
         self.odd_share_L = nn.Buffer(x_NF.new_tensor(shares))
 
-    def forward(self, x_NF: Tensor, topology: Topology, generator: torch.Generator) -> Verdict:
-        belief_NC, topic_NK = self._describe(self.denoiser(x_NF, topology), topology)
+    def describe(self, x_NF: Tensor, topology: Topology) -> Tensor:
+        """Each node's class probabilities and then its leading components, from its denoised features."""
+        return self._classify(self.denoiser(x_NF, topology), topology)
+
+    def forward(self, own_NR: Tensor, topology: Topology, generator: torch.Generator) -> Verdict:
+        """Judge the links, given what `describe` says of the nodes."""
+        belief_NC, topic_NK = self._pooled(own_NR, topology)
         target_E = topology.edges_2E[1, suspects(topology)]
         if len(target_E):
             ranking = rank_links(belief_NC, topic_NK, topology, generator)
@@ -96,7 +104,7 @@ class Detector(nn.Module):
             if deciding.null_share - odd_share > self._margin(odd_share, len(deciding.rank_E)):
                 share = float(rewired_share(ranking.null_share, odd_share))
                 return Verdict(share, ranking.chance_rewired(odd_share), belief_NC)
-        return Verdict(0.0, x_NF.new_zeros(len(target_E)), belief_NC)
+        return Verdict(0.0, own_NR.new_zeros(len(target_E)), belief_NC)
 
     def _margin(self, odd_share: float, links: int) -> float:
         """The excess that chance can't explain, in this graph's links or in the few that were rehearsed."""
@@ -104,18 +112,21 @@ class Detector(nn.Module):
         low = min(0.5, (odd_share / 2 * (rehearsed - 4) + 2) / rehearsed)  # Agresti and Coull's estimate.
         return max(_MIN_SHARE, 3 / links**0.5, 6 * (low * (1 - low) / rehearsed) ** 0.5)
 
-    def _describe(self, x_NF: Tensor, topology: Topology) -> tuple[Tensor, Tensor]:
-        """Class probabilities and leading components, averaged over the links from clean nodes, which are sound."""
+    def _classify(self, x_NF: Tensor, topology: Topology) -> Tensor:
         prior = self.denoiser.survey.prior
-        own_NC = torch.stack([classifier(x_NF, topology).softmax(1) for classifier in self.classifiers]).mean(
-            0
-        )
+        beliefs = [classifier(x_NF, topology).softmax(1) for classifier in self.classifiers]
         own_NK = prior.standardise(x_NF) @ prior.basis_ZK[:, :_TOPICS]
         own_NK /= prior.variance_T[: own_NK.shape[1]] ** 0.25
-        sound = Topology(topology.edges_2E[:, ~suspects(topology)], topology.tier_N)
-        pull_N1 = (sound.degree_N / (sound.degree_N + 2))[:, None]
-        belief_NC, topic_NK = (own.lerp(sound.mean @ own, pull_N1) for own in (own_NC, own_NK))
-        return belief_NC, normalize(topic_NK, eps=0.1)
+        return torch.cat([torch.stack(beliefs).mean(0), own_NK], dim=1)
+
+    def _pooled(self, own_NR: Tensor, topology: Topology) -> tuple[Tensor, Tensor]:
+        """Class probabilities and leading components, averaged over the links from clean nodes, which are sound."""
+        sound, topics = (
+            topology.only(~suspects(topology)),
+            self.denoiser.survey.prior.basis_ZK[:, :_TOPICS].shape[1],
+        )
+        pooled_NR = own_NR.lerp(sound.mean @ own_NR, (sound.degree_N / (sound.degree_N + 2))[:, None])
+        return pooled_NR[:, :-topics].contiguous(), normalize(pooled_NR[:, -topics:], eps=0.1)
 
 
 def _confidence(belief_MC: Tensor) -> float:

@@ -1,4 +1,4 @@
-"""Drop the links that were likely rewired. N = nodes, E = links."""
+"""Drop the links that were likely rewired. N = nodes, E = links, R = the width of a description."""
 
 import torch
 from torch import Tensor
@@ -20,13 +20,16 @@ class Drop(Repair):
     def learn(self, x_NF: Tensor, topology: Topology, y_N: Tensor, generator: torch.Generator) -> None:
         self.detector.learn(x_NF, topology, y_N, generator)
 
-    def mend(self, x_NF: Tensor, topology: Topology, generator: torch.Generator) -> Topology:
-        verdict = self.detector(x_NF, topology, generator)
+    def prepare(self, x_NF: Tensor, topology: Topology) -> Tensor:
+        return self.detector.describe(x_NF, topology)
+
+    def mend(self, own_NR: Tensor, topology: Topology, generator: torch.Generator) -> Topology:
+        verdict = self.detector(own_NR, topology, generator)
         suspect_E = suspects(topology)
         dropped_E = suspect_E.masked_scatter(suspect_E, verdict.chance_E > 0.5)
         if not dropped_E.any():
             return topology
-        kept = Topology(topology.edges_2E[:, ~dropped_E], topology.tier_N)
+        kept = topology.only(~dropped_E)
         lost_N = topology.edges_2E[0, dropped_E].bincount(minlength=topology.nodes)
         edges_2E = torch.cat([kept.edges_2E, self.stand_ins(lost_N, kept, verdict, generator)], dim=1)
         isolated = topology.noisy_N.index_fill(0, edges_2E.flatten(), False).nonzero().flatten()

@@ -33,7 +33,7 @@ def record(cell: Cell, before: Topology, after: Topology) -> Edits:
 def apply(edits: Edits, key: str, topology: Topology) -> Topology:
     edges_2E = topology.edges_2E
     kept_E = torch.from_numpy(np.unpackbits(edits[f"{key}/kept"].numpy(), count=edges_2E.shape[1]))
-    kept_2E = edges_2E[:, kept_E.to(edges_2E.device).bool()]
+    kept_2E = topology.only(kept_E.to(edges_2E.device)).edges_2E
     return topology.with_edges(torch.cat([kept_2E, edits[f"{key}/added"].to(edges_2E)], dim=1))
 
 

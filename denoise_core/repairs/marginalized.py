@@ -53,17 +53,19 @@ class Marginalized(Repair):
         cross_IR += _RIDGE * torch.eye(cross_IR.shape[1], device=x_NF.device).repeat(2, 1)
         self.map_IR = nn.Buffer(torch.linalg.solve(gram_II, cross_IR).float())
 
-    def mend(self, x_NF: Tensor, topology: Topology, generator: torch.Generator) -> Topology:
+    def prepare(self, x_NF: Tensor, topology: Topology) -> Tensor:
+        return self.profiler(x_NF, topology)
+
+    def mend(self, own_NR: Tensor, topology: Topology, generator: torch.Generator) -> Topology:
         plain = topology.without_loops()
         wanted_N = links_wanted(plain)
         if plain.noisy_N.all() or not wanted_N.any():
             return topology
-        own_NR = self.profiler(x_NF, plain)
         profile_NR = _smoothed(own_NR, plain)
         restored_NR = torch.cat([plain.adjacency @ profile_NR, own_NR], dim=1) @ self.map_IR
 
         best_NB = _best_targets(restored_NR, profile_NR, self.profiler.classes, wanted_N > 0, ~plain.noisy_N)
-        source_NB = torch.arange(plain.nodes, device=x_NF.device)[:, None].expand_as(best_NB)
+        source_NB = torch.arange(plain.nodes, device=own_NR.device)[:, None].expand_as(best_NB)
         from_E, to_E = plain.both_ways()
         new_NB = (best_NB >= 0) & ~torch.isin(source_NB * plain.nodes + best_NB, from_E * plain.nodes + to_E)
         chosen_NB = new_NB & (new_NB.cumsum(1) <= wanted_N[:, None])

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from denoise_core.seeding import uniform
+from denoise_core.sparse import sort
 from denoise_core.topology import TEST, Topology
 
 _DEGREE_BOUNDS = (1, 2, 4, 8, 16, 32)
@@ -93,7 +94,7 @@ def rank_links(
     )
     stride = -(-len(links_ED) // _TRAINING_LINKS)
     weight_D = _logistic(links_ED[::stride], decoys_ED[::stride])
-    decoy_E, link_E = (decoys_ED @ weight_D).sort().values, links_ED @ weight_D
+    decoy_E, link_E = sort(decoys_ED @ weight_D), links_ED @ weight_D
     below_E, up_to_E = (torch.searchsorted(decoy_E, link_E, right=right).float() for right in (False, True))
     return Ranking(below_E.lerp(up_to_E, uniform(len(link_E), generator=generator)) / len(link_E), stratum_E)
 

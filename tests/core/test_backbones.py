@@ -9,7 +9,7 @@ from torch.testing import assert_close
 from torch_geometric.nn import GCNConv, SAGEConv
 
 from denoise_core import BACKBONES, Cell, Damage, Recipe, from_bytes, to_bytes, train_backbone
-from denoise_core.backbones.stack import Activation
+from denoise_core.backbones.layers import Activation
 from tests.core.samples import planted, seeded
 
 GRAPH = planted(200)

@@ -1,0 +1,42 @@
+"""Reuse the memory of large CPU tensors.
+
+glibc hands each large block back to the system when it is freed, and faulting in the next one's pages takes as
+long as the arithmetic on them. Other C libraries are left as they are, and so is a user's own tuning.
+"""
+
+import ctypes
+import os
+import platform
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -3, -4
+_REUSING = {_MMAP_MAX: 0, _TRIM_THRESHOLD: -1}
+_SETTLED = {_MMAP_MAX: 65_536, _MMAP_THRESHOLD: 2**25, _TRIM_THRESHOLD: 2**26}
+"""Where glibc's own thresholds end up once it has seen large blocks. Any setting stops it from moving them."""
+
+_TUNED = any(name.startswith(("MALLOC_MMAP", "MALLOC_TRIM")) for name in os.environ)
+_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" and not _TUNED else None
+_lock, _users = threading.Lock(), 0
+
+
+@contextmanager
+def reusing_memory() -> Iterator[None]:
+    """Keep freed memory until the outermost such block ends, and then return it. Also a decorator."""
+    _count(1)
+    try:
+        yield
+    finally:
+        _count(-1)
+
+
+def _count(change: int) -> None:
+    global _users
+    with _lock:
+        _users += change
+        if _GLIBC is not None:
+            for parameter, value in (_REUSING if _users else _SETTLED).items():
+                _GLIBC.mallopt(parameter, value)
+            if not _users:
+                _GLIBC.malloc_trim(ctypes.c_size_t(_SETTLED[_TRIM_THRESHOLD]))

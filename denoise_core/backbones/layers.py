@@ -1,0 +1,58 @@
+"""The pieces of a `Stack`. N = nodes, I and O = a layer's input and output widths, K = terms."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import batch_norm
+
+from denoise_core.seeding import uniform
+
+_EPSILON = 1e-5
+
+
+class Layer(nn.Module):
+    def initialise(self, terms: int, inputs: int, outputs: int, generator: torch.Generator) -> None:
+        self.weight_KIO = nn.Parameter(
+            (2 * uniform(terms, inputs, outputs, generator=generator) - 1) / inputs**0.5
+        )
+        self.bias_O = nn.Parameter(self.weight_KIO.new_zeros(outputs))
+
+
+class Activation(nn.Module):
+    """Batch norm and ReLU, then dropout while training."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.scale_O, self.shift_O = nn.Parameter(torch.ones(width)), nn.Parameter(torch.zeros(width))
+        self.mean_O, self.variance_O = nn.Buffer(torch.zeros(width)), nn.Buffer(torch.ones(width))
+
+    def forward(self, z_NO: Tensor, dropout: float = 0, generator: torch.Generator | None = None) -> Tensor:
+        dropped = round(256 * dropout) if self.training else 0
+        scale_O, shift_O = (each * (256 / (256 - dropped)) for each in (self.scale_O, self.shift_O))
+        h_NO = batch_norm(z_NO, self.mean_O, self.variance_O, scale_O, shift_O, self.training, eps=_EPSILON)
+        if dropped:
+            # A random byte decides each entry, so one draw serves eight: drawing is most of dropout's cost.
+            words = torch.empty(h_NO.numel() // 8 + 1, dtype=torch.int64, device=h_NO.device)
+            bytes_NO = words.random_(-(2**63), None, generator=generator).view(torch.uint8)[: h_NO.numel()]
+            # Autograd need not see the mask, because ReLU passes no gradient where its output is 0.
+            h_NO.detach().mul_(bytes_NO.view_as(h_NO).float().ge_(dropped))
+        return h_NO.relu_()
+
+    def folded(self, weight_KIO: Tensor, bias_O: Tensor) -> tuple[Tensor, Tensor]:
+        """The weights of the layer before, with the frozen batch norm taken into them."""
+        slope_O = self.scale_O * (self.variance_O + _EPSILON).rsqrt()
+        return weight_KIO * slope_O, self.shift_O.addcmul(bias_O - self.mean_O, slope_O)
+
+
+def mix(terms: list[Tensor], weight_KIO: Tensor, bias_O: Tensor) -> Tensor:
+    """Σ_k terms[k] W_k + b."""
+    z_NO = torch.addmm(bias_O, terms[0], weight_KIO[0])
+    for term_NI, weight_IO in zip(terms[1:], weight_KIO[1:], strict=True):
+        z_NO.addmm_(term_NI, weight_IO)
+    return z_NO
+
+
+def project(h_NI: Tensor, weight_KIO: Tensor) -> list[Tensor]:
+    """h W_k for each k, from one product. Its width is padded to a multiple of 8, which runs a third faster."""
+    terms, _, outputs = weight_KIO.shape
+    all_NO = h_NI @ nn.functional.pad(weight_KIO.transpose(0, 1).flatten(1), (0, -terms * outputs % 8))
+    return list(all_NO.split(outputs, dim=1)[:terms])
