@@ -15,6 +15,7 @@ DONE, FAILED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(argv)
+    gc.set_threshold(50_000)  # At the default, a fifth of the time of imports goes to collections.
     atexit.register(gc.freeze)  # Or the last collection walks over all of torch and Ray.
     try:
         with stop_on_signals():

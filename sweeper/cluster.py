@@ -88,6 +88,9 @@ def _start_embedded(stack: ExitStack, options: dict[str, Any]) -> None:
     stack.enter_context(mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
     # The dashboard's process starts even when it is turned off, and probes cloud metadata addresses.
     stack.enter_context(mock.patch("ray._private.node.Node.start_api_server"))
+    # Nothing scales an embedded Ray, and no log is passed on, so these two processes would only slow the start.
+    for starter in ("start_monitor", "start_log_monitor"):
+        stack.enter_context(mock.patch(f"ray._private.node.Node.{starter}"))
     # The object store holds little but the graph, and what it reserves is lost to the trials.
     stack.enter_context(mock.patch("ray._private.ray_constants.DEFAULT_OBJECT_STORE_MEMORY_PROPORTION", 0.1))
     if hasattr(os, "sched_getaffinity") and len(os.sched_getaffinity(0)) < (os.cpu_count() or 0):

@@ -5,7 +5,7 @@ import shlex
 import time
 import uuid
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from importlib import metadata
 from pathlib import Path
@@ -66,18 +66,19 @@ def run_sweep(request: Request) -> reports.Run:
     given = request.space.get("dataset") if isinstance(request.space, Mapping) else None
     if not isinstance(given, str | Path | Mapping | core.Tables | None):
         request = replace(request, space={**request.space, "dataset": IN_MEMORY}, graph=given)  # type: ignore[dict-item]
-    with stop_on_signals():
+    with stop_on_signals(), ExitStack() as stack:
         space = load_space(request.space, request.overrides)
+        folder, terminal = locate(request.out, space.name), Terminal(request.quiet)
+        tracker = stack.enter_context(Tracker(folder, terminal.say))
         from sweeper.cluster import resolve_address  # Ray loads only once the space is known to be good.
 
         address = resolve_address(request.address)
-        folder, terminal = locate(request.out, space.name), Terminal(request.quiet)
         make_plan(space, Record(folder))  # Refuses what it can before the folder is made.
-        with claim(folder):
+        with claim(folder), tracker:  # The mirror must have ended before another launch can claim the folder.
             record = Record.read(folder, may_be_new=True)
             plan = make_plan(space, record)
             try:
-                return _launch(request, address, plan, record, terminal, began)
+                return _launch(request, address, plan, record, tracker, terminal, began)
             except OSError as error:
                 raise SweepError(
                     f"{error.filename or folder}: {error.strerror or error}. "
@@ -86,7 +87,13 @@ def run_sweep(request: Request) -> reports.Run:
 
 
 def _launch(
-    request: Request, address: str | None, plan: Plan, record: Record, terminal: Terminal, began: float
+    request: Request,
+    address: str | None,
+    plan: Plan,
+    record: Record,
+    tracker: Tracker,
+    terminal: Terminal,
+    began: float,
 ) -> reports.Run:
     from sweeper.execution import execute
 
@@ -120,27 +127,27 @@ def _launch(
         code_folders=list(map(str, code_folders(request.space))),
     )
     enter_models(ready_made, record)
-    with Tracker(record.folder, terminal.say) as tracker:
-        try:
-            write_tables(record, "running")
-            with terminal:
-                execute(plan, record, graph, address, request.retry_failed, terminal)
-        except KeyboardInterrupt:
-            _conclude(record, "interrupted", "", tracker, terminal)
-            terminal.say("Interrupted. Launch again to continue.")
-            raise
-        except core.InputError as error:  # The cluster was refused before any work.
-            _withdraw(record, *earlier, str(error))
-            raise
-        except Exception as error:
-            with suppress(OSError):  # On a full disk, the first error is the one to tell.
-                _conclude(record, "failed", str(error), tracker, terminal)
-            raise
-        try:
-            return _conclude(record, "complete", "", tracker, terminal)
-        except KeyboardInterrupt:  # Only MLflow can take long, and it can catch up later.
-            publish(Record.read(record.folder), "complete", None)
-            raise
+    tracker.follow()
+    try:
+        write_tables(record, "running")
+        with terminal:
+            execute(plan, record, graph, address, request.retry_failed, terminal)
+    except KeyboardInterrupt:
+        _conclude(record, "interrupted", "", tracker, terminal)
+        terminal.say("Interrupted. Launch again to continue.")
+        raise
+    except core.InputError as error:  # The cluster was refused before any work.
+        _withdraw(record, *earlier, str(error))
+        raise
+    except Exception as error:
+        with suppress(OSError):  # On a full disk, the first error is the one to tell.
+            _conclude(record, "failed", str(error), tracker, terminal)
+        raise
+    try:
+        return _conclude(record, "complete", "", tracker, terminal)
+    except KeyboardInterrupt:  # Only MLflow can take long, and it can catch up later.
+        publish(Record.read(record.folder), "complete", None)
+        raise
 
 
 def _withdraw(record: Record, launch: Event, end: Event, error: str) -> None:

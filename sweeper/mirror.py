@@ -4,6 +4,7 @@ MLflow itself says what it already holds: each run is tagged with what it stands
 the revision that it shows. So whenever either side dies, no trial is left out or logged twice.
 """
 
+import importlib
 import json
 import os
 import queue
@@ -148,7 +149,9 @@ def _send(**message: Any) -> None:
 
 
 def _serve(folder: Path, requests: "queue.Queue[str]") -> None:
-    mirror, failing, request = None, False, ""
+    if not chosen_uri():
+        importlib.import_module("mlflow.store.tracking.sqlalchemy_store")
+    mirror, failing, request = None, False, requests.get()
     while True:
         try:
             mirror = mirror or Mirror(folder)

@@ -62,7 +62,10 @@ def mirrored_ids(folder: Path) -> dict[str, str]:
 
 
 class Tracker:
-    """Sends the mirror a request a line, and reads a line for each thing that it has to say."""
+    """Sends the mirror a request a line, and reads a line for each thing that it has to say.
+
+    The mirror takes seconds to load MLflow. It starts on that at once, and touches nothing until the first request.
+    """
 
     def __init__(self, folder: Path, say: Callable[[str], None]) -> None:
         self._say, self._behind = say, False
@@ -84,8 +87,14 @@ class Tracker:
 
     def __exit__(self, *_: object) -> None:
         self._process.kill()
-        with suppress(OSError):
+        with suppress(OSError, ValueError):
             self._process.communicate()
+
+    def follow(self) -> None:
+        """The folder is claimed, and its journal has a launch."""
+        assert self._process.stdin
+        with suppress(OSError):
+            self._process.stdin.write("follow\n")
 
     def catch_up(self, patience: float | None) -> None:
         """Wait until every finished trial is in MLflow, it fails, or `patience` seconds have passed."""

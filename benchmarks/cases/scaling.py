@@ -18,7 +18,7 @@ WORKERS = 2
 
 
 class BusyConfig(Settings):
-    seconds: float = 0
+    work_s: float = 0
     tag: int = 0
 
 
@@ -29,7 +29,7 @@ class Busy(Denoiser):
 
     def learn(self, *_: object) -> None:
         began = time.thread_time()
-        while time.thread_time() - began < self.config.seconds:
+        while time.thread_time() - began < self.config.work_s:
             torch.ones(256, 256) @ torch.ones(256, 256)
 
     def restore(self, z_NZ: torch.Tensor, topology: Topology, generator: torch.Generator) -> torch.Tensor:
@@ -41,7 +41,7 @@ def busy(bench: Bench, trials: int, seconds: float, **how: object) -> tuple[floa
         "backbones": "mlp",
         "layers": [0, 1],
         "training": {"epochs": 1, "width": 4},
-        "denoisers": {f"{__name__}:Busy": {"seconds": seconds, "tag": {"low": 1, "high": trials // 2}}},
+        "denoisers": {f"{__name__}:Busy": {"work_s": seconds, "tag": {"low": 1, "high": trials // 2}}},
         "noise": {"n_x": [0, 50], "n_a": [0, 50]},
         "resources": {"gpus_per_trial": 0, "workers": WORKERS},
     }
