@@ -38,6 +38,13 @@ class TrialJob:
         return self
 
 
+@dataclass(frozen=True)
+class Standby:
+    """Holds a worker ready while trials wait for a backbone or repair. Tune ends an actor that has no job."""
+
+    parts_left: int
+
+
 Job = PartJob | TrialJob
 
 

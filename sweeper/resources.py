@@ -43,7 +43,7 @@ class Capacity:
     """The number of trials to keep going, which follows nodes as they join and leave."""
 
     def __init__(self, demand: Demand, limit: int | None, grows: bool) -> None:
-        self.demand, self._limit, self._grows = demand, limit or math.inf, grows
+        self.demand, self._limit, self.grows = demand, limit or math.inf, grows
         self._slots, self._counted_at = 0, -math.inf
 
     @property
@@ -56,7 +56,7 @@ class Capacity:
     @property
     def wanted(self) -> int:
         """An autoscaler adds nodes only for work that is queued."""
-        return int(min(max(1, self.slots * (2 if self._grows else 1)), self._limit))
+        return int(min(max(1, self.slots * (2 if self.grows else 1)), self._limit))
 
     def describe(self) -> str:
         if not self.slots:

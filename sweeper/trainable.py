@@ -1,10 +1,15 @@
 """A job as Ray Tune sees it."""
 
+import time
+from collections.abc import Iterator
 from typing import Any
 
 from ray import tune
 
+from sweeper.jobs import Outcome, Standby
 from sweeper.worker import Inputs, Worker
+
+_SECONDS_BETWEEN_CALLS = 0.25
 
 
 class SweepJob(tune.Trainable):
@@ -15,9 +20,16 @@ class SweepJob(tune.Trainable):
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
-        self._steps = self._worker.run(new_config["job"])
+        job = new_config["job"]
+        self._steps = _idle() if isinstance(job, Standby) else self._worker.run(job)
         return True
 
     def step(self) -> dict[str, Any]:
         final, outcome = next(self._steps)
         return {"final": final, "outcome": outcome}
+
+
+def _idle() -> Iterator[tuple[bool, Outcome]]:
+    while True:
+        time.sleep(_SECONDS_BETWEEN_CALLS)
+        yield False, Outcome()

@@ -11,6 +11,7 @@ import gc
 import os
 import re
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -23,13 +24,15 @@ from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from sweeper.agenda import ATTEMPTS, Agenda
-from sweeper.jobs import Job, Outcome, TrialJob
+from sweeper.jobs import Job, Outcome, PartJob, Standby, TrialJob
 from sweeper.resources import Capacity
 from sweeper.trainable import SweepJob
 from sweeper.worker import Inputs
 
 # Tune holds on to every trial and walks over them all at each step, so a long sweep is cut into rounds.
 ROUND_TRIALS_PER_WORKER = 250
+# Starting a worker takes a few seconds, which is worth an idle core for this long, but never a new node.
+_STANDBY_SECONDS = 60
 _ENVIRONMENT = {
     "RAY_AIR_NEW_OUTPUT": "0",  # The new output prints a table even when told to be silent.
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
@@ -93,17 +96,22 @@ class _Round:
     def __init__(self, agenda: Agenda, capacity: Capacity, watch: Watch) -> None:
         self._agenda, self._capacity, self._watch = agenda, capacity, watch
         self._jobs: dict[str, Job] = {}
+        self._standing_by: dict[str, Standby] = {}
+        self._standby_until = 0 if capacity.grows else time.monotonic() + _STANDBY_SECONDS
         self._started = 0
 
     @_escaping()
     def suggest(self, tune_id: str) -> Any:
-        if len(self._jobs) >= self._capacity.wanted:
+        if len(self._jobs) + len(self._standing_by) >= self._capacity.wanted:
             return None
         has_room = self._started < ROUND_TRIALS_PER_WORKER * max(2, self._capacity.slots)
         if job := has_room and self._agenda.next_job():
             self._jobs[tune_id] = job
             self._started += 1
             return {"job": job}
+        if has_room and self._may_stand_by() and len(self._standing_by) + 1 < self._agenda.waiting().total():
+            self._standing_by[tune_id] = Standby(self._agenda.parts_left)
+            return {"job": self._standing_by[tune_id]}
         if self._jobs:  # One may yet make way for others, or come back to be run again.
             return None
         if has_room:
@@ -113,6 +121,11 @@ class _Round:
     @_escaping()
     def heard(self, tune_id: str, result: dict[str, Any]) -> bool:
         """Take in a job's report, and say whether the job is over."""
+        if standby := self._standing_by.get(tune_id):
+            needed = self._may_stand_by() and standby.parts_left == self._agenda.parts_left
+            if not needed:
+                del self._standing_by[tune_id]
+            return not needed
         job, outcome, probing = self._jobs[tune_id], result["outcome"], not result["final"]
         if probing and isinstance(job, TrialJob) and not self._agenda.should_prune(job, outcome.probe):
             return False
@@ -121,16 +134,24 @@ class _Round:
 
     @_escaping()
     def lost(self, trial: TuneTrial) -> None:
-        job, log = self._jobs.pop(trial.trial_id), Path(trial.error_file)
-        if self._agenda.requeue(job):
-            self._watch.requeued(job)
-        else:
-            self._finish(job, Outcome(error=f"Its worker died {ATTEMPTS} times. {_cause(log.read_text())}"))
+        log, self._standby_until = Path(trial.error_file), 0  # The job may need a standby's place.
+        if not self._standing_by.pop(trial.trial_id, None):
+            job = self._jobs.pop(trial.trial_id)
+            if self._agenda.requeue(job):
+                self._watch.requeued(job)
+            else:
+                self._finish(
+                    job, Outcome(error=f"Its worker died {ATTEMPTS} times. {_cause(log.read_text())}")
+                )
         log.unlink()  # All trials share the folder, and Tune appends.
 
     @_escaping()
     def tick(self) -> None:
         self._watch.tick(list(self._jobs.values()))
+
+    def _may_stand_by(self) -> bool:
+        fitting = any(isinstance(job, PartJob) for job in self._jobs.values())
+        return fitting and time.monotonic() < self._standby_until
 
     def _finish(self, job: Job, outcome: Outcome, pruned: bool = False) -> None:
         self._agenda.finish(job, outcome, pruned=pruned)

@@ -1,39 +1,16 @@
 """How a launch scales. The baseline here is the project itself: its trials alone, one node, or a smaller graph."""
 
 import tempfile
-import time
 from pathlib import Path
-
-import torch
 
 from benchmarks.bench import Bench
 from benchmarks.cases.launches import launch
 from benchmarks.graphs import Shape, generate
 from benchmarks.timing import Result
-from denoise_core import Denoiser, Settings, Topology
 from sweeper.record import NONE, Record
 from tests.sweeper.ray_cluster import RayCluster
 
 WORKERS = 2
-
-
-class BusyConfig(Settings):
-    work_s: float = 0
-    tag: int = 0
-
-
-class Busy(Denoiser):
-    """Uses a fixed amount of a core's time, so that it slows down when anything else takes that core."""
-
-    Config = BusyConfig
-
-    def learn(self, *_: object) -> None:
-        began = time.thread_time()
-        while time.thread_time() - began < self.config.work_s:
-            torch.ones(256, 256) @ torch.ones(256, 256)
-
-    def restore(self, z_NZ: torch.Tensor, topology: Topology, generator: torch.Generator) -> torch.Tensor:
-        return z_NZ[topology.noisy_M]
 
 
 def busy(bench: Bench, trials: int, seconds: float, **how: object) -> tuple[float, Record]:
@@ -41,7 +18,7 @@ def busy(bench: Bench, trials: int, seconds: float, **how: object) -> tuple[floa
         "backbones": "mlp",
         "layers": [0, 1],
         "training": {"epochs": 1, "width": 4},
-        "denoisers": {f"{__name__}:Busy": {"work_s": seconds, "tag": {"low": 1, "high": trials // 2}}},
+        "denoisers": {"benchmarks.busy:Busy": {"work_s": seconds, "tag": {"low": 1, "high": trials // 2}}},
         "noise": {"n_x": [0, 50], "n_a": [0, 50]},
         "resources": {"gpus_per_trial": 0, "workers": WORKERS},
     }
