@@ -55,23 +55,24 @@ def score(
     right = torch.zeros(len(edits), len(cells), 2, dtype=torch.int64, device=graph.device)
     finite = torch.ones((), dtype=torch.bool, device=graph.device)
     held = None
-    for features, links in order:
-        r, c = (places := jobs[features, links])[0]
-        topology = damage.topology(cells[c]) if links.noise else graph.topology
-        if links.edit:
-            topology = apply(edits[r] or {}, links.edit, topology)
-        if features != held:
-            x_NF = damage.features(cells[c])
-        if features != held or denoised_reads_edges:
-            z_NZ = backbone.tap(x_NF, topology, layer)
-            if denoiser is not None:
-                z_NZ = denoiser(z_NZ, topology, damage.seed)
-        held = features
-        top_M, predicted_M = backbone.resume(z_NZ, x_NF, topology, layer, noisy_M).max(1)
-        finite &= top_M.isfinite().all()
-        right_2 = (split_2M & (predicted_M == y_M)).sum(1)
-        for place in places:
-            right[place] = right_2
+    with backbone.remembering():
+        for features, links in order:
+            r, c = (places := jobs[features, links])[0]
+            topology = damage.topology(cells[c]) if links.noise else graph.topology
+            if links.edit:
+                topology = apply(edits[r] or {}, links.edit, topology)
+            if features != held:
+                x_NF = damage.features(cells[c])
+            if features != held or denoised_reads_edges:
+                z_NZ = backbone.tap(x_NF, topology, layer)
+                if denoiser is not None:
+                    z_NZ = denoiser(z_NZ, topology, damage.seed)
+            held = features
+            top_M, predicted_M = backbone.resume(z_NZ, x_NF, topology, layer, noisy_M).max(1)
+            finite &= top_M.isfinite().all()
+            right_2 = (split_2M & (predicted_M == y_M)).sum(1)
+            for place in places:
+                right[place] = right_2
     if not finite:
         raise FloatingPointError("The network's output holds NaN or infinite values.")
     return right.cpu().numpy() / split_2M.sum(1).cpu().numpy()

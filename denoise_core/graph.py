@@ -142,6 +142,8 @@ def checked_features(x: Tensor, allow_nan: bool = False) -> Tensor:
             f"x must have a row per node and at least one feature; its shape is {tuple(x.shape)}."
         )
     x_NF = x.detach().to_dense().float().contiguous()
+    if x_NF.sum().isfinite():  # Ten times as fast as testing each entry.
+        return x_NF
     bad = (x_NF.isinf() if allow_nan else ~x_NF.isfinite()).nonzero()
     if len(bad):
         row, column = bad[0].tolist()
@@ -174,6 +176,8 @@ def checked_edges(edges: Tensor, nodes: int) -> Tensor:
     if edges.ndim != 2 or len(edges) != 2:
         raise InputError(f"edge_index must have two rows; its shape is {tuple(edges.shape)}.")
     edges_2E = edges.long()
+    if not edges.is_floating_point() and (not edges.numel() or 0 <= edges_2E.min() <= edges_2E.max() < nodes):
+        return edges_2E
     unknown = edges[(edges_2E < 0) | (edges_2E >= nodes) | (edges_2E.double() != edges.double())]
     if len(unknown):
         raise InputError(f"edge_index names node {unknown[0].item()}, but the nodes are 0 to {nodes - 1}.")

@@ -11,7 +11,7 @@ from torch import Tensor
 from denoise_core.datasets import DATASETS, Source, as_tables, check_source, load_graph
 from denoise_core.datasets.npz import read_npz
 from denoise_core.datasets.pyg import read_data
-from denoise_core.datasets.raw import RawGraph, filled, listing
+from denoise_core.datasets.raw import RawGraph, empty_cells, filled, listing
 from denoise_core.errors import InputError
 from denoise_core.graph import UNLABELLED, Graph, Names
 from denoise_core.parts import Settings
@@ -91,7 +91,7 @@ class Schema(Settings):
                 tier_N[raw.masks[split]] = tier
         x_NF = scaling.apply(raw.x_NF) if (scaling := self.scaling) else raw.x_NF
         notes = raw.notes
-        if empty := int(x_NF.isnan().sum()):
+        if empty := empty_cells(x_NF):
             x_NF, notes = filled(x_NF, tier_N == CLEAN), (*notes, f"Empty feature cells: {empty:,}")
         if strange := (raw.names.classes or ())[len(self._class_names) :]:
             notes = (*notes, f"Labels that the model doesn't know: {listing(strange)}")

@@ -10,6 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
+_MAX_DENSITY = 0.12
+
 
 def sort(values: Tensor) -> Tensor:
     """The values in order. On a CPU, NumPy is several times as fast."""
@@ -74,6 +76,14 @@ class Csr:
 
     def __matmul__(self, dense_NF: Tensor) -> Tensor:
         return _Product.apply(self, dense_NF)
+
+
+def compacted(dense_NF: Tensor) -> Tensor | Csr:
+    """The form in which products with it are faster: on a CPU, CSR if few entries are set, as in a bag of words."""
+    if dense_NF.is_cuda or dense_NF.count_nonzero() > _MAX_DENSITY * dense_NF.numel():
+        return dense_NF
+    rows_E, columns_E = dense_NF.nonzero().T.contiguous()
+    return Csr.from_sorted(rows_E, columns_E, dense_NF[rows_E, columns_E], (len(dense_NF), dense_NF.shape[1]))
 
 
 class _Product(torch.autograd.Function):

@@ -5,6 +5,7 @@ import statistics
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from benchmarks.bench import Bench
@@ -37,8 +38,13 @@ def reporting(trials: int, bench: Bench) -> Result:
         command("benchmarks.plain.report", folder),
     )
     winners = pd.read_csv(folder / "best.csv").merge(pd.read_csv(folder / "plain.csv"), on=CELL)
-    same = bool(((winners.gain - winners["mean"]).abs() < 1e-6).all())
-    note = f"{'same' if same else 'different'} gains; {(folder / 'report.html').stat().st_size / 1e6:.1f} MB"
+    alike = winners.query(
+        "trial_x == trial_y and edge_repair_x == edge_repair_y"
+    )  # The two break ties differently.
+    same = np.allclose(winners.val_accuracy, winners.val) and np.allclose(alike.gain, alike["mean"])
+    note = (
+        f"{'same' if same else 'different'} winners; {(folder / 'report.html').stat().st_size / 1e6:.1f} MB"
+    )
     if shutil.which("chromium"):
         note += f", drawn in {_drawing_seconds(folder / 'report.html'):.1f} s"
     return Result(ours_s, plain_s, note, same)

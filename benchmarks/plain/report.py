@@ -16,14 +16,16 @@ def report(folder: Path) -> None:
     words = ["backbone", "denoiser", "edge_repair", "x_kind", "a_kind", "split"]
     results = pd.read_parquet(folder / "results.parquet", read_dictionary=words)
     val, test = (results[results.split == split] for split in ("val", "test"))
-    means = val.groupby(CELL + METHOD, observed=True).accuracy.mean().reset_index()
-    winners = means.loc[means.groupby(CELL, observed=True).accuracy.idxmax(), CELL + METHOD]
+    means = val.groupby(CELL + METHOD, observed=True).accuracy.mean().reset_index(name="val")
+    winners = means.loc[means.groupby(CELL, observed=True).val.idxmax()]
     undenoised = test.loc[
         (test.denoiser == "none") & (test.edge_repair == "none"), [*CELL, "seed", "accuracy"]
     ]
     paired = test.merge(winners).merge(undenoised, on=[*CELL, "seed"], suffixes=("", "_before"))
     paired["gain"] = paired.accuracy - paired.accuracy_before
-    best = paired.groupby(CELL + METHOD, observed=True).gain.agg(["mean", "sem", "size"]).reset_index()
+    best = (
+        paired.groupby([*CELL, *METHOD, "val"], observed=True).gain.agg(["mean", "sem", "size"]).reset_index()
+    )
     best["margin"] = best["sem"] * t.ppf(0.975, best["size"] - 1)
     best.to_csv(folder / "plain.csv", index=False)
     layers = test.groupby(["backbone", "denoiser", "layer"], observed=True).accuracy.mean().unstack()

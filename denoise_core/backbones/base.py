@@ -1,10 +1,16 @@
 """The interface of a backbone. N = nodes, F = features, Z = a layer's width, C = classes."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
 from torch import Tensor
 
 from denoise_core.graph import Graph
 from denoise_core.parts import Part, Progress
 from denoise_core.topology import Topology
+
+Result = TypeVar("Result")
 
 
 class Backbone(Part):
@@ -12,6 +18,7 @@ class Backbone(Part):
 
     tied_to_nodes = False
     """True for a model that knows nodes by position: a graph must list those it was trained on first."""
+    _latest: dict[str, tuple[object, Any]] | None = None
 
     def layer_names(self) -> list[str]:
         raise NotImplementedError
@@ -36,3 +43,19 @@ class Backbone(Part):
     def forward(self, x_NF: Tensor, topology: Topology) -> Tensor:
         """All nodes' logits, shape [N, C]."""
         return self.resume(self.tap(x_NF, topology, 0), x_NF, topology, 0, slice(None))
+
+    @contextmanager
+    def remembering(self) -> Iterator[None]:
+        """For a loop that changes no tensor in place: work on the same features or links is not done again."""
+        self._latest = {}
+        try:
+            yield
+        finally:
+            self._latest = None
+
+    def recall(self, purpose: str, source: object, work: Callable[[], Result]) -> Result:
+        """`work()`, unless it was last done, while `remembering`, for this very object."""
+        latest = {} if self._latest is None else self._latest
+        if (kept := latest.get(purpose)) is None or kept[0] is not source:
+            kept = latest[purpose] = source, work()
+        return kept[1]

@@ -9,7 +9,6 @@ from weakref import WeakKeyDictionary
 
 from torch import Tensor
 
-from denoise_core.backbones.layers import project
 from denoise_core.backbones.stack import Stack
 from denoise_core.sparse import Csr
 from denoise_core.topology import Topology
@@ -25,15 +24,11 @@ class Cheb(Stack):
             terms.append(spread_NI if k == 1 else spread_NI.mul_(2).sub_(terms[-2]))
         return terms
 
-    def convolve(self, h_NI: Tensor, topology: Topology, weight_KIO: Tensor, bias_O: Tensor) -> Tensor:
-        order, inputs, outputs = weight_KIO.shape
-        if inputs <= outputs:
-            return super().convolve(h_NI, topology, weight_KIO, bias_O)
-        # Clenshaw's recurrence gives the same sum with as many sparse products, all on the narrower side of W.
-        laplacian, terms = scaled_laplacian(topology), project(h_NI, weight_KIO)
-        sum_NO, last_NO = terms[-1], h_NI.new_zeros(())
-        for k in reversed(range(order - 1)):
-            next_NO = (terms[k] - last_NO).add_(laplacian @ sum_NO, alpha=2 if k else 1)
+    def combine(self, projected: list[Tensor], topology: Topology, bias_O: Tensor) -> Tensor:
+        """By Clenshaw's recurrence, which takes no more sparse products than `terms`."""
+        laplacian, sum_NO, last_NO = scaled_laplacian(topology), projected[-1], bias_O.new_zeros(())
+        for k in reversed(range(len(projected) - 1)):
+            next_NO = (projected[k] - last_NO).add_(laplacian @ sum_NO, alpha=2 if k else 1)
             sum_NO, last_NO = next_NO, sum_NO
         return sum_NO + bias_O
 

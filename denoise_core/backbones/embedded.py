@@ -5,8 +5,6 @@ clean nodes keep their vectors. Every other node takes the mean of its neighbour
 iteration, which keeps the coordinates that the MLP was trained in. N = nodes, D = the embedding's width.
 """
 
-from weakref import WeakKeyDictionary
-
 import torch
 from torch import Tensor, nn
 
@@ -18,8 +16,6 @@ from denoise_core.seeding import generator_for
 from denoise_core.topology import Topology
 
 CARRY_ROUNDS = 10
-_LATEST: WeakKeyDictionary[Topology, tuple[Tensor, Tensor]] = WeakKeyDictionary()
-"""The anchors that were last carried, and the result. It serves all the features that come with those links."""
 
 
 class Embedded(Mlp):
@@ -46,11 +42,7 @@ class Embedded(Mlp):
         super().fit(graph, seed, progress)
 
     def inputs(self, x_NF: Tensor, topology: Topology) -> Tensor:
-        anchors_AD, carried_ND = _LATEST.get(topology, (None, x_NF))
-        if anchors_AD is not self.anchors_AD:
-            _LATEST.clear()
-            _LATEST[topology] = self.anchors_AD, (carried_ND := self.carry(topology))
-        return torch.cat([x_NF, carried_ND], dim=1)
+        return torch.cat([x_NF, self.recall("embedding", topology, lambda: self.carry(topology))], dim=1)
 
     def carry(self, topology: Topology) -> Tensor:
         """The embedding on this graph, which must list the training graph's nodes first, in order."""

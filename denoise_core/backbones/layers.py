@@ -1,10 +1,13 @@
 """The pieces of a `Stack`. N = nodes, I and O = a layer's input and output widths, K = terms."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import batch_norm
 
 from denoise_core.seeding import uniform
+from denoise_core.sparse import Csr
 
 _EPSILON = 1e-5
 
@@ -43,11 +46,14 @@ class Activation(nn.Module):
         return weight_KIO * slope_O, self.shift_O.addcmul(bias_O - self.mean_O, slope_O)
 
 
-def mix(terms: list[Tensor], weight_KIO: Tensor, bias_O: Tensor) -> Tensor:
+def mix(terms: Sequence[Tensor | Csr], weight_KIO: Tensor, bias_O: Tensor) -> Tensor:
     """Σ_k terms[k] W_k + b."""
-    z_NO = torch.addmm(bias_O, terms[0], weight_KIO[0])
-    for term_NI, weight_IO in zip(terms[1:], weight_KIO[1:], strict=True):
-        z_NO.addmm_(term_NI, weight_IO)
+    z_NO = bias_O
+    for term, weight_IO in zip(terms, weight_KIO, strict=True):
+        if isinstance(term, Csr):
+            z_NO = (term @ weight_IO).add_(z_NO)
+        else:
+            z_NO = z_NO.addmm(term, weight_IO) if z_NO is bias_O else z_NO.addmm_(term, weight_IO)
     return z_NO
 
 

@@ -6,6 +6,7 @@ A layer is a sum of terms T_k(h) W_k plus a bias, where each T_k is a linear map
 N = nodes, I and O = a layer's input and output widths, K = terms, C = classes.
 """
 
+from functools import partial
 from itertools import pairwise
 
 import torch
@@ -19,14 +20,14 @@ from denoise_core.graph import Graph
 from denoise_core.parts import CURVE_POINTS, Progress
 from denoise_core.recipe import Recipe
 from denoise_core.seeding import generator_for
-from denoise_core.sparse import Csr
+from denoise_core.sparse import Csr, compacted
 from denoise_core.topology import VAL, Topology
 
 DEPTH = 3
 
 
 class Stack(Backbone):
-    """Subclasses give `operators`, or `convolve` when their terms share work."""
+    """Subclasses give `operators`, or `terms` and `combine` when the maps share work."""
 
     Config = Recipe
     config: Recipe
@@ -43,16 +44,25 @@ class Stack(Backbone):
         raise NotImplementedError
 
     def terms(self, h_NI: Tensor, topology: Topology) -> list[Tensor]:
+        """Each T_k(h)."""
         return [h_NI if operator is None else operator @ h_NI for operator in self.operators(topology)]
 
-    def convolve(self, h_NI: Tensor, topology: Topology, weight_KIO: Tensor, bias_O: Tensor) -> Tensor:
+    def combine(self, projected: list[Tensor], topology: Topology, bias_O: Tensor) -> Tensor:
+        """Σ_k T_k(projected[k]) + b."""
+        z_NO = bias_O
+        for operator, term_NO in zip(self.operators(topology), projected, strict=True):
+            z_NO = z_NO + term_NO if operator is None else (operator @ term_NO).add_(z_NO)
+        return z_NO
+
+    def convolve(
+        self, h_NI: Tensor, topology: Topology, weight_KIO: Tensor, bias_O: Tensor, first: bool = False
+    ) -> Tensor:
         """Σ_k T_k(h) W_k + b, propagating on the narrower side of W."""
         if weight_KIO.shape[1] <= weight_KIO.shape[2]:
             return mix(self.terms(h_NI, topology), weight_KIO, bias_O)
-        z_NO = bias_O
-        for operator, term_NO in zip(self.operators(topology), project(h_NI, weight_KIO), strict=True):
-            z_NO = z_NO + term_NO if operator is None else (operator @ term_NO).add_(z_NO)
-        return z_NO
+        work = partial(project, h_NI, weight_KIO)
+        # With wide features, the first product is most of the network's cost, and it serves all sets of links.
+        return self.combine(self.recall("projection", h_NI, work) if first else work(), topology, bias_O)
 
     def inputs(self, x_NF: Tensor, topology: Topology) -> Tensor:
         """z0."""
@@ -92,7 +102,7 @@ class Stack(Backbone):
             weights, normed = self._weights(index), not self.training and index + 1 < stop
             if normed:
                 weights = self.activations[index].folded(*weights)  # type: ignore[operator]
-            z_NZ = self.convolve(z_NZ, topology, *weights)
+            z_NZ = self.convolve(z_NZ, topology, *weights, first=index == 0)
         return z_NZ
 
     def _weights(self, index: int) -> tuple[Tensor, Tensor]:
@@ -107,7 +117,7 @@ class Stack(Backbone):
         train, val = graph.train_N.nonzero().flatten(), graph.scored(VAL).nonzero().flatten()
         widths = [z0_NI.shape[1], *[recipe.width] * (DEPTH - 1), int(graph.y_N[train].max()) + 1]
         # The input never changes, so it is propagated once for all epochs.
-        terms = self.terms(z0_NI[train] if self.row_wise else z0_NI, topology)
+        terms = list(map(compacted, self.terms(z0_NI[train] if self.row_wise else z0_NI, topology)))
         val_z0_NI = z0_NI[val] if self.row_wise else None
         for layer, (inputs, outputs) in zip(self.layers, pairwise(widths), strict=True):
             layer.initialise(len(terms), inputs, outputs, generator)  # type: ignore[operator]

@@ -43,7 +43,7 @@ class RawGraph:
             columns = self.names.features or [str(column) for column in range(x_NF.shape[1])]
             changed = [name for name, is_so in zip(columns, scaling.changed_F, strict=True) if is_so]
             notes.append(f"Rescaled, being very large, very small or far from 0: {listing(changed)}")
-        if empty := int(x_NF.isnan().sum()):
+        if empty := empty_cells(x_NF):
             x_NF = filled(x_NF, clean_N)
             notes.append(f"Empty feature cells: {empty:,}")
         graph = Graph.from_arrays(x_NF, self.edges_2E, self.y_N, *(masks[split] for split in SPLITS))
@@ -83,6 +83,10 @@ def _cuts(members: int, splits: list[str]) -> np.ndarray:
     total = sum(SHARES[split] for split in splits)
     later = [max(1, round(members * SHARES[split] / total)) for split in splits[1:]]
     return np.cumsum([max(1, members - sum(later)), *later])[:-1]
+
+
+def empty_cells(x_NF: Tensor) -> int:
+    return int(x_NF.isnan().sum()) if x_NF.sum().isnan() else 0
 
 
 def filled(x_NF: Tensor, clean_N: Tensor) -> Tensor:

@@ -33,7 +33,7 @@ class FeaturePropagation(Denoiser):
         self.blanks.learn(z_NZ)
 
     def restore(self, z_NZ: Tensor, topology: Topology, generator: torch.Generator) -> Tensor:
-        given_MZ = z_NZ[topology.noisy_M]
+        given_MZ = z_NZ.index_select(0, topology.noisy_M)
         missing_MZ = self.blanks.missing(given_MZ)
         if not missing_MZ.any():
             return given_MZ
@@ -41,4 +41,4 @@ class FeaturePropagation(Denoiser):
         z_NZ = z_NZ.clone()
         for _ in range(self.config.rounds):
             z_NZ.index_copy_(0, topology.noisy_M, given_MZ.addcmul(missing_MZ, diffusion @ z_NZ))
-        return z_NZ[topology.noisy_M]
+        return z_NZ.index_select(0, topology.noisy_M)

@@ -69,7 +69,7 @@ class Gaussian(Denoiser):
 
     def restore(self, z_NZ: Tensor, topology: Topology, generator: torch.Generator) -> Tensor:
         prior = self.survey.prior
-        found = self.survey(z_NZ[topology.noisy_M])
+        found = self.survey(z_NZ.index_select(0, topology.noisy_M))
         damaged_M = found.damaged_B
         if not damaged_M.any():
             return found.z_BZ

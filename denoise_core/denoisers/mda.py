@@ -38,4 +38,4 @@ class Mda(Denoiser):
         )
 
     def restore(self, z_NZ: Tensor, topology: Topology, generator: torch.Generator) -> Tensor:
-        return torch.addmm(self.weight_AZ[-1], z_NZ[topology.noisy_M], self.weight_AZ[:-1])
+        return torch.addmm(self.weight_AZ[-1], z_NZ.index_select(0, topology.noisy_M), self.weight_AZ[:-1])

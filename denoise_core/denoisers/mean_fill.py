@@ -26,5 +26,5 @@ class MeanFill(Denoiser):
         self.centre_Z = nn.Buffer(z_NZ.mean(0))
 
     def restore(self, z_NZ: Tensor, topology: Topology, generator: torch.Generator) -> Tensor:
-        z_MZ = z_NZ[topology.noisy_M]
+        z_MZ = z_NZ.index_select(0, topology.noisy_M)
         return z_MZ.addcmul(self.blanks.missing(z_MZ), self.centre_Z)

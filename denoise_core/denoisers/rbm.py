@@ -39,7 +39,7 @@ class Rbm(Denoiser):
 
     def restore(self, z_NZ: Tensor, topology: Topology, generator: torch.Generator) -> Tensor:
         machine = self.machine
-        visible_MZ = z_NZ[topology.noisy_M].sub_(self.centre_Z).div_(self.scale_Z)
+        visible_MZ = z_NZ.index_select(0, topology.noisy_M).sub_(self.centre_Z).div_(self.scale_Z)
         visible_MZ = in_blocks(
             lambda v: machine.visible_mean(machine.hidden_mean(v)), visible_MZ, self.config.hidden
         )

@@ -17,5 +17,5 @@ class Recentre(Denoiser):
         self.centre_Z = nn.Buffer(z_NZ.mean(0))
 
     def restore(self, z_NZ: Tensor, topology: Topology, generator: torch.Generator) -> Tensor:
-        z_MZ = z_NZ[topology.noisy_M]
+        z_MZ = z_NZ.index_select(0, topology.noisy_M)
         return z_MZ + (self.centre_Z - z_MZ.mean(0))

@@ -79,7 +79,7 @@ class RobustRbm(Denoiser):
                 v_NZ = self._infer(z_NZ, torch.zeros_like(z_NZ))[0]
 
     def restore(self, z_NZ: Tensor, topology: Topology, generator: torch.Generator) -> Tensor:
-        z_MZ = z_NZ[topology.noisy_M]
+        z_MZ = z_NZ.index_select(0, topology.noisy_M)
         v_MZ, sound_MZ = self._infer(z_MZ, self.blanks.missing(z_MZ))
         return z_MZ.where(sound_MZ == 1, self.centre_Z.addcmul(v_MZ, self.scale_Z))
 

@@ -23,8 +23,8 @@ class BlankScreen(nn.Module):
 
     def learn(self, z_BZ: Tensor) -> None:
         self.clean_rows = nn.Buffer(z_BZ.new_tensor(len(z_BZ)))
-        self.zero_rate_Z = nn.Buffer((z_BZ == 0).float().mean(0))
-        count_B = z_BZ.count_nonzero(dim=1).double()
+        self.zero_rate_Z = nn.Buffer(_zeros(z_BZ).mean(0))
+        count_B = _count_set(z_BZ).double()
         count_C = torch.arange(z_BZ.shape[1] + 1, device=z_BZ.device).double()
         seen, times = count_B.unique(return_counts=True)
         # Smoothed, so that a count which no clean row happens to have is no sign of damage.
@@ -44,7 +44,7 @@ class BlankScreen(nn.Module):
 
     def forward(self, z_BZ: Tensor) -> Tensor:
         """The expected rate, or 0 for a row that is more likely whole."""
-        count_B = z_BZ.count_nonzero(dim=1)
+        count_B = _count_set(z_BZ)
         rows_C = count_B.bincount(minlength=len(self.likelihood_CR)).float()
         rate_R = z_BZ.new_tensor(_RATES)
         weight_R = fit_weights(rows_C, self.likelihood_CR, torch.ones_like(rate_R), rounds=60)
@@ -57,7 +57,8 @@ class BlankScreen(nn.Module):
     def missing(self, z_BZ: Tensor, rate_B: Tensor | None = None) -> Tensor:
         """The chance that each entry was blanked, by Bayes' rule. Rates not given are estimated from the rows."""
         rate_B1 = (self(z_BZ) if rate_B is None else rate_B)[:, None]
-        return (z_BZ == 0) * rate_B1 / (rate_B1 + (1 - rate_B1) * self.zero_rate_Z).clamp(min=1e-12)
+        either_BZ = rate_B1.addcmul(1 - rate_B1, self.zero_rate_Z).clamp_(min=1e-12)
+        return _zeros(z_BZ).mul_(rate_B1).div_(either_BZ)
 
 
 class SurpriseScreen(nn.Module):
@@ -80,3 +81,12 @@ class SurpriseScreen(nn.Module):
         doubt = (expected * (1 + len(surprise_B) / self.clean_rows)).sqrt()
         crowded = found > 2 * expected + 3 * doubt + 2
         return (crowded.cummax(0).values)[bin_B] | (surprise_B > 2 * self.bounds[-1])
+
+
+def _zeros(z_BZ: Tensor) -> Tensor:
+    """1.0 for each zero. Torch is several times slower to make, count and multiply by a mask."""
+    return torch.eq(z_BZ, 0, out=torch.empty_like(z_BZ))
+
+
+def _count_set(z_BZ: Tensor) -> Tensor:
+    return z_BZ.shape[1] - _zeros(z_BZ).sum(1).long()

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from denoise_core.columns import in_blocks
 from denoise_core.seeding import uniform
 from denoise_core.sparse import sort
 from denoise_core.topology import TEST, Topology
@@ -74,13 +75,20 @@ def rank_links(
     def agreement(rows_NK: Tensor) -> Tensor:
         """Dot products between two ends' own rows and their other neighbours' means: [link or decoy, E, 4]."""
         total_NK = topology.adjacency @ rows_NK + rows_NK.mean(0)
-        source_EK, target_EK = rows_NK.index_select(0, source_E), rows_NK.index_select(0, target_E)
-        sources = source_EK, total_NK.index_select(0, source_E).sub_(target_EK).div_(degree_N[source_E, None])
-        targets = target_EK, total_NK.index_select(0, target_E).sub_(source_EK).div_(degree_N[target_E, None])
-        ends = targets, [end_EK.index_select(0, partner_E) for end_EK in targets]
-        return torch.stack(
-            [torch.stack([torch.linalg.vecdot(a, b) for a in sources for b in end], 1) for end in ends]
-        )
+
+        def end(own_E: Tensor, other_E: Tensor) -> tuple[Tensor, Tensor]:
+            rest_EK = total_NK.index_select(0, own_E).sub_(rows_NK.index_select(0, other_E))
+            return rows_NK.index_select(0, own_E), rest_EK.div_(degree_N[own_E, None])
+
+        def block(ends_E4: Tensor) -> Tensor:
+            source, target, decoy_source, decoy = ends_E4.T.contiguous()
+            sources, targets = end(source, target), (end(target, source), end(decoy, decoy_source))
+            return torch.stack(
+                [torch.linalg.vecdot(a, b) for each in targets for a in sources for b in each], 1
+            )
+
+        ends_E4 = torch.stack([source_E, target_E, source_E[partner_E], target_E[partner_E]], dim=1)
+        return in_blocks(block, ends_E4, 8 * rows_NK.shape[1]).unflatten(1, (2, 4)).transpose(0, 1)
 
     # Scaled so, a dot product is the odds of sharing a class, against chance.
     odds_2E4 = agreement(belief_NC / belief_NC.mean(0).clamp(min=1e-6).sqrt()).clamp_(min=0)
