@@ -10,9 +10,12 @@ from denoise_core.errors import InputError
 from denoise_core.graph import Graph
 from denoise_core.recipe import Recipe
 
+MAX_SIZE = 10**9
+"""Nodes and edges together. Sparse matrices number their entries with 32 bits."""
 _FLOAT = 4
 _RUNTIME = 2**30
 """Torch itself and, on a GPU, the CUDA context and the RBM's blocks of rows."""
+_DAMAGE_KEPT = 2**31
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -44,15 +47,26 @@ def require_room(nodes: int, edges: int, features: int, width: int = 0) -> None:
         f"{work} a graph of {nodes:,} nodes, {edges:,} edges and {features:,} features",
         graph_bytes(nodes, edges, features, width),
     )
+    if nodes + edges > MAX_SIZE:
+        raise InputError(f"The graph has {nodes + edges:,} nodes and edges, and the limit is {MAX_SIZE:,}.")
+
+
+def seeds_kept(graph: Graph, cells: Sequence[Cell], seeds: int) -> int:
+    """For how many seeds a worker keeps the damaged graphs. Trials go through all in turn, so it is all or one."""
+    return seeds if seeds * _damage_bytes(graph, cells) <= _DAMAGE_KEPT else 1
 
 
 def trial_bytes(graph: Graph, recipe: Recipe, cells: Sequence[Cell], seeds: int, hidden: int) -> int:
     """A generous bound on a worker's peak while it fits and scores denoisers with up to `hidden` units."""
-    counts = graph.counts()
-    nodes, edges, features = counts["nodes"], counts["edges"], counts["features"]
-    width = max(features + recipe.embedding.width, recipe.width, counts["classes"])
-    draws = 2 * len({cell.x_kind for cell in cells}) * len(graph.topology.noisy_M) * features * _FLOAT
-    # A cached topology holds its links as int64 pairs, and three operators over both directions.
-    topologies = len({cell.edge_key for cell in cells}) * (56 * edges + 32 * nodes)
+    nodes, features = graph.x_NF.shape
+    width = max(features + recipe.embedding.width, recipe.width, graph.classes)
     working = (16 * nodes * width + 6 * width * hidden + 8 * width**2) * _FLOAT
-    return _RUNTIME + seeds * (draws + topologies) + working
+    return _RUNTIME + seeds_kept(graph, cells, seeds) * _damage_bytes(graph, cells) + working
+
+
+def _damage_bytes(graph: Graph, cells: Sequence[Cell]) -> int:
+    topology, features = graph.topology, graph.x_NF.shape[1]
+    draws = 2 * len({cell.x_kind for cell in cells}) * len(topology.noisy_M) * features * _FLOAT
+    # A cached topology holds its links as int64 pairs, and three operators over both directions.
+    each = 56 * topology.edges_2E.shape[1] + 32 * topology.nodes
+    return draws + each * len({cell.edge_key for cell in cells})

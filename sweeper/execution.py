@@ -5,6 +5,7 @@ import time
 import ray
 
 import denoise_core as core
+from denoise_core.memory import seeds_kept
 from sweeper import SweepError
 from sweeper.agenda import Agenda
 from sweeper.cluster import connected
@@ -43,7 +44,8 @@ def execute(
             needed = core.trial_bytes(graph, space.training, cells, len(space.seeds), _widest(plan))
             capacity = size_trials(space.resources, needed, show)
             terminal.say(f"Ray: {capacity.describe()}, each with {capacity.demand}")
-            inputs = Inputs(ray.put(graph), space.training, cells, capacity.demand.cpus)
+            kept = seeds_kept(graph, cells, len(space.seeds))
+            inputs = Inputs(ray.put(graph), space.training, cells, capacity.demand.cpus, kept)
             run_jobs(agenda, inputs, capacity, _Watch(record, agenda, capacity, terminal))
     _judge(plan, record, agenda)
 

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from itertools import repeat
 from typing import Any
 
@@ -30,6 +30,7 @@ class Inputs:
     recipe: core.Recipe
     cells: list[core.Cell]
     threads: int
+    seeds_kept: int
 
 
 class Worker:
@@ -42,7 +43,7 @@ class Worker:
         torch.set_num_threads(inputs.threads)
         self._memory = ExitStack()  # Open for as long as the worker lives.
         self._memory.enter_context(reusing_memory())
-        self._damage = cache(lambda seed: core.Damage(self._graph, seed))
+        self._damage = lru_cache(inputs.seeds_kept)(lambda seed: core.Damage(self._graph, seed))
         self._backbone = cache(self._model)
         self._edits = cache(self._tensors)
 

@@ -102,5 +102,4 @@ def sweep(job: dict) -> list[dict]:
 
 
 if __name__ == "__main__":
-    torch.set_float32_matmul_precision("high" if torch.cuda.is_available() else "highest")
     Path(sys.argv[2]).write_text(json.dumps(sweep(json.loads(Path(sys.argv[1]).read_text()))))

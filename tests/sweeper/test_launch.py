@@ -50,6 +50,12 @@ def test_the_kept_models_give_the_recorded_accuracies(reference, monkeypatch):
         )
 
 
+def test_workers_start_while_the_only_backbone_trains(project):
+    project.change(backbones="methods:Sociable", layers=0)
+    project.launch()
+    assert_each_trial_once(project.run, 7)
+
+
 def test_the_output_is_ours_alone(reference):
     ours = r"Loading|graph: |\d+ studies|Starting Ray|Ray: |Trials|Peak memory|Winners|  \w+ +\S|Report: |$"
     ours += "|Waiting for MLflow"

@@ -2,12 +2,15 @@
 
 import os
 import signal
+import time
 from typing import Literal
 
 import logbook
+import ray
 import torch
 
 from denoise_core import Denoiser, Repair, Settings
+from denoise_core.backbones.mlp import Mlp
 
 
 class ShrinkConfig(Settings):
@@ -45,3 +48,14 @@ class Halve(Repair):
 
     def mend(self, x_NF, topology, generator):
         return topology.with_edges(topology.edges_2E[:, ::2])
+
+
+class Sociable(Mlp):
+    """Trains only once a second worker holds its core."""
+
+    def fit(self, graph, seed, progress=None):
+        deadline = time.monotonic() + 30
+        while ray.cluster_resources()["CPU"] - ray.available_resources().get("CPU", 0) < 2:
+            assert time.monotonic() < deadline, "no other worker was started"
+            time.sleep(0.1)
+        super().fit(graph, seed, progress)
