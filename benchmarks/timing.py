@@ -3,8 +3,10 @@
 import os
 import subprocess
 import sys
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -38,19 +40,41 @@ def timed(work: Callable[[], Any]) -> tuple[float, Any]:
     return min(seconds), answer
 
 
-def command(module: str, *words: object, env: dict[str, str] | None = None) -> float:
-    """The time of `python -m`, imports included."""
+def python(*words: object, env: dict[str, str] | None = None) -> float:
+    """The time of a fresh interpreter, imports included."""
     path = os.pathsep.join([str(Path(__file__).resolve().parents[1]), *filter(None, sys.path)])
     began = time.perf_counter()
     done = subprocess.run(
-        [sys.executable, "-m", module, *map(str, words)],
+        [sys.executable, *map(str, words)],
         env={**os.environ, "PYTHONPATH": path, **(env or {})},
         capture_output=True,
         text=True,
     )
     if done.returncode:
-        raise RuntimeError(f"{module} failed:\n{done.stdout}{done.stderr}")
+        raise RuntimeError(f"{words[1]} failed:\n{done.stdout}{done.stderr}")
     return time.perf_counter() - began
+
+
+@contextmanager
+def child_memory() -> Iterator[dict[float, float]]:
+    """Fills with the megabytes that this process's largest child holds, by the time of day."""
+    import psutil
+
+    samples, done = {}, threading.Event()
+
+    def watch() -> None:
+        while not done.wait(0.1):
+            with suppress(psutil.Error, ValueError):
+                samples[time.time()] = (
+                    max(child.memory_info().rss for child in psutil.Process().children()) / 1e6
+                )
+
+    (thread := threading.Thread(target=watch)).start()
+    try:
+        yield samples
+    finally:
+        done.set()
+        thread.join()
 
 
 def same_weights(ours: ArrayLike, plain: ArrayLike) -> tuple[str, bool]:

@@ -12,7 +12,7 @@ from benchmarks.cases.launches import launch
 from benchmarks.plain.deploy import classify
 from benchmarks.plain.models import train
 from benchmarks.plain.sweep import Grid
-from benchmarks.timing import Result, command, same_weights, timed, trained_apart
+from benchmarks.timing import Result, python, same_weights, timed, trained_apart
 from benchmarks.twins import plain_net, plain_rbm
 from denoise_core.fitting import DEFAULT_CELLS
 
@@ -70,9 +70,9 @@ def exporting(bench: Bench) -> Result:
         core.from_bytes(next(run.glob(f"models/{kind}-*")).read_bytes()) for kind in ("backbone", "trial")
     )
     fitted, out = _save_plain(bench, *models), bench.folder / "plain-export.pt"
-    ours_s = command("sweeper", "export", run, "--to", bench.folder / "winner")
+    ours_s = python("-m", "sweeper", "export", run, "--to", bench.folder / "winner")
     return Result(
-        ours_s, command("benchmarks.plain.deploy", "export", fitted, bench.npz, out), ALSO_DIAGNOSES
+        ours_s, python("-m", "benchmarks.plain.deploy", "export", fitted, bench.npz, out), ALSO_DIAGNOSES
     )
 
 
@@ -81,10 +81,10 @@ def predicting(bench: Bench) -> Result:
     export, ours, plain = (bench.folder / name for name in ("export", "ours.csv", "plain.csv"))
     pipeline.save(export)
     model = _save_plain(bench, pipeline.backbone, pipeline.denoiser)
-    ours_s = command(
-        "sweeper", "predict", export, nodes, "--edges", edges, "--set=label=topic", "--out", ours
+    ours_s = python(
+        "-m", "sweeper", "predict", export, nodes, "--edges", edges, "--set=label=topic", "--out", ours
     )
-    plain_s = command("benchmarks.plain.deploy", "predict", model, nodes, edges, plain)
+    plain_s = python("-m", "benchmarks.plain.deploy", "predict", model, nodes, edges, plain)
     note, agrees = _same_classes(bench, *(pd.read_csv(path).prediction for path in (ours, plain)))
     return Result(ours_s, plain_s, f"{ALSO_DIAGNOSES}; {note}", agrees)
 

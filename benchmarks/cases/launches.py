@@ -12,7 +12,7 @@ import yaml
 import denoise_core as core
 from benchmarks.bench import Bench
 from benchmarks.plain.sweep import Grid
-from benchmarks.timing import Result, command, same_weights, trained_apart
+from benchmarks.timing import Result, python, same_weights, trained_apart
 from benchmarks.twins import plain_net, plain_rbm
 from sweeper.folder import model_path
 from sweeper.plan import make_plan
@@ -40,8 +40,8 @@ def launch(
         (folder / "space.yaml").write_text(yaml.safe_dump({"search": {"sampler": "grid"}, **space}))
         space = str(folder / "space.yaml")
     options = [f"--set={change}" for change in (f"dataset={bench.npz}", *changes, *bench.overrides)]
-    seconds = command(
-        "sweeper", "launch", space, "--out", folder / "run", "--address", address, *options, env=env
+    seconds = python(
+        "-m", "sweeper", "launch", space, "--out", folder / "run", "--address", address, *options, env=env
     )
     return seconds, Record.read(folder / "run")
 
@@ -53,7 +53,7 @@ def launch_plain(bench: Bench, record: Record) -> tuple[float, list[dict]]:
     job.write_text(
         json.dumps(space | {"data": str(bench.npz), "cells": grid_cells(space["noise"]), "trials": trials})
     )
-    return command("benchmarks.plain.sweep", job, out), json.loads(out.read_text())
+    return python("-m", "benchmarks.plain.sweep", job, out), json.loads(out.read_text())
 
 
 def both(bench: Bench, space: str, *changes: str) -> Result:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from benchmarks.bench import Bench
 from benchmarks.plain.report import CELL
-from benchmarks.timing import Result, command
+from benchmarks.timing import Result, child_memory, python
 from tests.reports.simulated import simulate
 
 LEVELS = tuple(range(0, 101, 10))
@@ -33,10 +33,9 @@ def reporting(trials: int, bench: Bench) -> Result:
         n_x=LEVELS,
         n_a=LEVELS,
     )
-    ours_s, plain_s = (
-        command("timeit", "-n1", "-r1", _build(folder)),
-        command("benchmarks.plain.report", folder),
-    )
+    with child_memory() as megabytes:
+        ours_s = python("-c", "import reports, sys; reports.write_report(sys.argv[1])", folder)
+    plain_s = python("-m", "benchmarks.plain.report", folder)
     winners = pd.read_csv(folder / "best.csv").merge(pd.read_csv(folder / "plain.csv"), on=CELL)
     alike = winners.query(
         "trial_x == trial_y and edge_repair_x == edge_repair_y"
@@ -48,10 +47,6 @@ def reporting(trials: int, bench: Bench) -> Result:
     if shutil.which("chromium"):
         note += f", drawn in {_drawing_seconds(folder / 'report.html'):.1f} s"
     return Result(ours_s, plain_s, note, same)
-
-
-def _build(folder: Path) -> str:
-    return f"import reports; reports.write_report({str(folder)!r})"
 
 
 def _drawing_seconds(report: Path) -> float:
