@@ -83,9 +83,11 @@ def full(bench: Bench) -> Result:
         more_s = sum(seconds * budgets[trial.study] for trial, seconds in zip(trials, trials_s, strict=True))
         return len(space.seeds) * (once_s + more_s) / (once_s + sum(trials_s))
 
+    first = min(event["time"] - event["seconds"] for event in record.parts.values())
+    working_s = max(trial.finished_at for trial in trials) - first
     plain_trials_s = [result["seconds"] for result in plain]
     return Result(
-        ours_s * growth([trial.seconds for trial in trials], parts_s),
+        ours_s + working_s * (growth([trial.seconds for trial in trials], parts_s) - 1),
         plain_s * growth(plain_trials_s, plain_s - sum(plain_trials_s)),
         f"projected from {len(trials)} of {budgets.total()} trials, which took {ours_s:.0f} s and {plain_s:.0f} s",
     )

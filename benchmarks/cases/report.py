@@ -41,9 +41,8 @@ def reporting(trials: int, bench: Bench) -> Result:
         "trial_x == trial_y and edge_repair_x == edge_repair_y"
     )  # The two break ties differently.
     same = np.allclose(winners.val_accuracy, winners.val) and np.allclose(alike.gain, alike["mean"])
-    note = (
-        f"{'same' if same else 'different'} winners; {(folder / 'report.html').stat().st_size / 1e6:.1f} MB"
-    )
+    note = f"{'same' if same else 'different'} winners; peak {max(megabytes.values()):.0f} MB; "
+    note += f"file {(folder / 'report.html').stat().st_size / 1e6:.1f} MB"
     if shutil.which("chromium"):
         note += f", drawn in {_drawing_seconds(folder / 'report.html'):.1f} s"
     return Result(ours_s, plain_s, note, same)

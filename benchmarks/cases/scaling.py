@@ -3,12 +3,13 @@
 import tempfile
 from pathlib import Path
 
+import numpy as np
+
 from benchmarks.bench import Bench
 from benchmarks.cases.launches import launch
 from benchmarks.graphs import Shape, generate
-from benchmarks.timing import Result
+from benchmarks.timing import Result, child_memory
 from sweeper.record import NONE, Record
-from tests.sweeper.ray_cluster import RayCluster
 
 WORKERS = 2
 
@@ -36,15 +37,20 @@ def overhead(bench: Bench) -> Result:
 
 def idle_trials(bench: Bench) -> Result:
     """The time for each trial that does nothing: in the last tenth of 3,000, against the second."""
-    total_s, record = busy(bench, 3000, 0)
+    with child_memory() as megabytes:
+        total_s, record = busy(bench, 3000, 0)
     ends = sorted(trial.finished_at for trial in record.finished())
     tenth = len(ends) // 10
     last_s, early_s = ends[-1] - ends[-1 - tenth], ends[2 * tenth] - ends[tenth]
-    return Result(last_s / tenth, early_s / tenth, f"{total_s:.0f} s for the whole launch")
+    early_mb, last_mb = np.interp([ends[2 * tenth], ends[-1]], list(megabytes), list(megabytes.values()))
+    note = f"the driver holds {last_mb:.0f} and {early_mb:.0f} MB; {total_s:.0f} s for the whole launch"
+    return Result(last_s / tenth, early_s / tenth, note)
 
 
 def nodes(bench: Bench) -> Result:
-    """Whole launches of 100 trials of 2 s, on two one-core nodes and on one."""
+    """100 trials of 2 s on two one-core nodes and on one: whole launches, and in the note without start-up."""
+    from tests.sweeper.ray_cluster import RayCluster  # It needs the development dependencies.
+
     whole_s, trials_s = [], []
     for count in (WORKERS, 1):
         with RayCluster(Path(tempfile.mkdtemp(dir=bench.folder), "cluster")) as cluster:
