@@ -5,11 +5,13 @@ long as the arithmetic on them. Other C libraries are left as they are, and so i
 """
 
 import ctypes
+import mmap
 import os
 import platform
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -3, -4
 _REUSING = {_MMAP_MAX: 0, _TRIM_THRESHOLD: -1}
@@ -18,7 +20,7 @@ _SETTLED = {_MMAP_MAX: 65_536, _MMAP_THRESHOLD: 2**25, _TRIM_THRESHOLD: 2**26}
 
 _TUNED = any(name.startswith(("MALLOC_MMAP", "MALLOC_TRIM")) for name in os.environ)
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" and not _TUNED else None
-_lock, _users = threading.Lock(), 0
+_lock, _users, _resident_before = threading.Lock(), 0, 0
 
 
 @contextmanager
@@ -32,11 +34,17 @@ def reusing_memory() -> Iterator[None]:
 
 
 def _count(change: int) -> None:
-    global _users
+    global _users, _resident_before
     with _lock:
-        _users += change
-        if _GLIBC is not None:
-            for parameter, value in (_REUSING if _users else _SETTLED).items():
-                _GLIBC.mallopt(parameter, value)
-            if not _users:
-                _GLIBC.malloc_trim(ctypes.c_size_t(_SETTLED[_TRIM_THRESHOLD]))
+        first, _users = not _users, _users + change
+        if _GLIBC is None or (_users and not first):
+            return
+        for parameter, value in (_REUSING if first else _SETTLED).items():
+            _GLIBC.mallopt(parameter, value)
+        resident = int(Path("/proc/self/statm").read_bytes().split()[1]) * mmap.PAGESIZE
+        if first:
+            _resident_before = resident
+        elif (
+            resident - _resident_before > _SETTLED[_TRIM_THRESHOLD]
+        ):  # After small work it costs more than the work.
+            _GLIBC.malloc_trim(ctypes.c_size_t(0))

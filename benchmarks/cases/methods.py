@@ -12,6 +12,7 @@ from benchmarks.plain.models import train
 from benchmarks.plain.sweep import Grid
 from benchmarks.timing import Result, same_weights, timed, trained_apart
 from benchmarks.twins import plain_net, plain_rbm
+from denoise_core.allocator import reusing_memory
 from denoise_core.boltzmann import Boltzmann, Training
 
 LEVELS = tuple(range(0, 101, 10))
@@ -29,6 +30,7 @@ def update(visible: int, hidden: int, batch: int, bench: Bench) -> Result:
     rows = torch.randn(20_000, visible, generator=generator, device=device)
     params = {"hidden": hidden, "batch_size": batch, "steps": 20_000 if rows.is_cuda else 2**14 // batch}
 
+    @reusing_memory()  # As in `fit_denoiser`.
     def ours() -> None:
         machine = Boltzmann()
         machine.initialise(rows, hidden, True, generator)

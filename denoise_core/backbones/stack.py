@@ -3,7 +3,7 @@
     z0 -> layer -> z1 -> BN, ReLU, dropout -> layer -> z2 -> BN, ReLU, dropout -> layer -> z3
 
 A layer is a sum of terms T_k(h) W_k plus a bias, where each T_k is a linear map over the graph.
-N = nodes, I and O = a layer's input and output widths, K = terms, C = classes.
+N = nodes, I and O = a layer's input and output widths, K = terms.
 """
 
 from functools import partial
@@ -55,14 +55,13 @@ class Stack(Backbone):
         return z_NO
 
     def convolve(
-        self, h_NI: Tensor, topology: Topology, weight_KIO: Tensor, bias_O: Tensor, first: bool = False
+        self, h_NI: Tensor, topology: Topology, weight_KIO: Tensor, bias_O: Tensor, kept_as: str = ""
     ) -> Tensor:
         """Σ_k T_k(h) W_k + b, propagating on the narrower side of W."""
         if weight_KIO.shape[1] <= weight_KIO.shape[2]:
             return mix(self.terms(h_NI, topology), weight_KIO, bias_O)
         work = partial(project, h_NI, weight_KIO)
-        # With wide features, the first product is most of the network's cost, and it serves all sets of links.
-        return self.combine(self.recall("projection", h_NI, work) if first else work(), topology, bias_O)
+        return self.combine(self.recall(kept_as, h_NI, work) if kept_as else work(), topology, bias_O)
 
     def inputs(self, x_NF: Tensor, topology: Topology) -> Tensor:
         """z0."""
@@ -93,7 +92,9 @@ class Stack(Backbone):
         stop: int,
         generator: torch.Generator | None = None,
     ) -> Tensor:
-        normed = False
+        normed = (
+            False  # Once frozen, a layer takes in the batch norm after it, unless its own output is wanted.
+        )
         for index in range(start, stop):
             if normed:
                 z_NZ.relu_()
@@ -102,7 +103,9 @@ class Stack(Backbone):
             weights, normed = self._weights(index), not self.training and index + 1 < stop
             if normed:
                 weights = self.activations[index].folded(*weights)  # type: ignore[operator]
-            z_NZ = self.convolve(z_NZ, topology, *weights, first=index == 0)
+            # With wide features, the first product is most of the network's cost, and it serves all sets of links.
+            kept_as = "" if index else "normed projection" if normed else "projection"
+            z_NZ = self.convolve(z_NZ, topology, *weights, kept_as)
         return z_NZ
 
     def _weights(self, index: int) -> tuple[Tensor, Tensor]:
