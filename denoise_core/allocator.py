@@ -19,7 +19,8 @@ _SETTLED = {_MMAP_MAX: 65_536, _MMAP_THRESHOLD: 2**25, _TRIM_THRESHOLD: 2**26}
 """Where glibc's own thresholds end up once it has seen large blocks. Any setting stops it from moving them."""
 
 _TUNED = any(name.startswith(("MALLOC_MMAP", "MALLOC_TRIM")) for name in os.environ)
-_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" and not _TUNED else None
+_PAGES = Path("/proc/self/statm")
+_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" and _PAGES.exists() and not _TUNED else None
 _lock, _users, _resident_before = threading.Lock(), 0, 0
 
 
@@ -41,10 +42,9 @@ def _count(change: int) -> None:
             return
         for parameter, value in (_REUSING if first else _SETTLED).items():
             _GLIBC.mallopt(parameter, value)
-        resident = int(Path("/proc/self/statm").read_bytes().split()[1]) * mmap.PAGESIZE
+        resident = int(_PAGES.read_bytes().split()[1]) * mmap.PAGESIZE
         if first:
             _resident_before = resident
-        elif (
-            resident - _resident_before > _SETTLED[_TRIM_THRESHOLD]
-        ):  # After small work it costs more than the work.
+        # After small work, returning the memory would cost more than the work did.
+        elif resident - _resident_before > _SETTLED[_TRIM_THRESHOLD]:
             _GLIBC.malloc_trim(ctypes.c_size_t(0))
