@@ -10,9 +10,14 @@ def binary_columns(z_BZ: Tensor) -> Tensor:
     return ((z_BZ == 0) | (z_BZ == 1)).all(0)
 
 
+def std(z_BZ: Tensor) -> Tensor:
+    """Each column's standard deviation. Torch's own is six times slower."""
+    return (z_BZ - z_BZ.mean(0)).square_().mean(0).sqrt()
+
+
 def spread(z_BZ: Tensor) -> Tensor:
     """Each column's standard deviation. A constant column takes the typical one, so that dividing is safe."""
-    std_Z = (z_BZ - z_BZ.mean(0)).square_().mean(0).sqrt()  # Torch's own is six times slower.
+    std_Z = std(z_BZ)
     varies_Z = z_BZ.amax(0) > z_BZ.amin(0)
     return std_Z.where(varies_Z & (std_Z > 0), std_Z[varies_Z].median() if varies_Z.any() else 1.0)
 

@@ -16,9 +16,7 @@ from denoise_core.allocator import reusing_memory
 from denoise_core.boltzmann import Boltzmann, Training
 
 LEVELS = tuple(range(0, 101, 10))
-CELLS = [
-    core.Cell(kind, 50, a_kind, n_a) for kind in ("corrupt", "blank") for _, _, a_kind, n_a in grid(0, 50)[:4]
-]
+CELLS = [cell for cell in grid(0, 50) if cell.n_x]
 """Six that differ."""
 OWN = "the project's method on both sides; "
 

@@ -2,6 +2,7 @@
 
 from torch import Tensor
 
+from denoise_core.columns import std
 from denoise_core.noise.draws import Draws
 
 
@@ -22,8 +23,7 @@ def corrupt_uniform(x_MF: Tensor, p: float, draws: Draws) -> Tensor:
 
 def gaussian(x_MF: Tensor, p: float, draws: Draws) -> Tensor:
     """Add normal noise to every entry, with a standard deviation of 3p times that of its column."""
-    std_F = (x_MF - x_MF.mean(0)).square_().mean(0).sqrt()
-    return x_MF.addcmul(draws.normal("amounts", *x_MF.shape), 3 * p * std_F)
+    return x_MF.addcmul(draws.normal("amounts", *x_MF.shape), 3 * p * std(x_MF))
 
 
 def missing_rows(x_MF: Tensor, p: float, draws: Draws) -> Tensor:

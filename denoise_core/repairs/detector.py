@@ -15,6 +15,7 @@ from denoise_core.denoisers.gaussian import Gaussian, GaussianConfig
 from denoise_core.errors import InputError
 from denoise_core.graph import UNLABELLED, Graph
 from denoise_core.recipe import Recipe
+from denoise_core.repairs.profiles import smoothed
 from denoise_core.repairs.scoring import rank_links, rewired_share, suspects
 from denoise_core.seeding import integers, uniform
 from denoise_core.topology import CLEAN, TEST, VAL, Topology
@@ -65,7 +66,7 @@ class Detector(nn.Module):
             ~split.noisy_N & (uniform(split.nodes, generator=generator) < 0.5), TEST
         )
         rehearsal = Topology.from_edges(torch.cat([split.edges_2E, split.edges_2E.flip(0)], dim=1), tier_N)
-        source_E, target_E = tier_N[rehearsal.edges_2E[:, suspects(rehearsal)]]
+        source_E, target_E = tier_N[rehearsal.only(suspects(rehearsal)).edges_2E]
         counted_E = (source_E == VAL) & (target_E == CLEAN)
         centre_F, noisy_M, confidences, shares = x_NF.mean(0), rehearsal.noisy_M, [], []
         for level in _SIGNAL_LEVELS:
@@ -121,11 +122,8 @@ class Detector(nn.Module):
 
     def _pooled(self, own_NR: Tensor, topology: Topology) -> tuple[Tensor, Tensor]:
         """Class probabilities and leading components, averaged over the links from clean nodes, which are sound."""
-        sound, topics = (
-            topology.only(~suspects(topology)),
-            self.denoiser.survey.prior.basis_ZK[:, :_TOPICS].shape[1],
-        )
-        pooled_NR = own_NR.lerp(sound.mean @ own_NR, (sound.degree_N / (sound.degree_N + 2))[:, None])
+        pooled_NR = smoothed(own_NR, topology.only(~suspects(topology)), rounds=1)
+        topics = self.denoiser.survey.prior.basis_ZK[:, :_TOPICS].shape[1]
         return pooled_NR[:, :-topics].contiguous(), normalize(pooled_NR[:, -topics:], eps=0.1)
 
 

@@ -26,7 +26,7 @@ def record(cell: Cell, before: Topology, after: Topology) -> Edits:
     )
     return {
         f"{_name(cell)}/kept": torch.from_numpy(np.packbits(kept_E.cpu().numpy())),
-        f"{_name(cell)}/added": after.edges_2E[:, added_E].int().cpu().contiguous(),
+        f"{_name(cell)}/added": after.only(added_E).edges_2E.int().cpu().contiguous(),
     }
 
 

@@ -16,7 +16,7 @@ from torch.nn.functional import normalize
 
 from denoise_core.parts import Settings
 from denoise_core.repairs.base import Repair
-from denoise_core.repairs.profiles import Profiler
+from denoise_core.repairs.profiles import Profiler, smoothed
 from denoise_core.sparse import Csr
 from denoise_core.topology import Topology
 
@@ -45,7 +45,7 @@ class Marginalized(Repair):
         for held_N, own_NR, true_NR in self.profiler.learn(x_NF, topology, y_N, generator):
             # Errors count as shares of a node's links, or the hubs would decide everything.
             weight_N = (held_N & (degree_N > 0)) / degree_N.clamp(min=1).square()
-            profile_NR = _smoothed(own_NR, topology)
+            profile_NR = smoothed(own_NR, topology, _SMOOTHING_ROUNDS)
             target_NR = links @ profile_NR + true_NR
             moments.append(expected_moments(links, profile_NR, own_NR, target_NR, weight_N, KEPT))
         gram_II, cross_IR = (torch.stack(parts).double().sum(0) for parts in zip(*moments, strict=True))
@@ -61,7 +61,7 @@ class Marginalized(Repair):
         wanted_N = links_wanted(plain)
         if plain.noisy_N.all() or not wanted_N.any():
             return topology
-        profile_NR = _smoothed(own_NR, plain)
+        profile_NR = smoothed(own_NR, plain, _SMOOTHING_ROUNDS)
         restored_NR = torch.cat([plain.adjacency @ profile_NR, own_NR], dim=1) @ self.map_IR
 
         best_NB = _best_targets(restored_NR, profile_NR, self.profiler.classes, wanted_N > 0, ~plain.noisy_N)
@@ -104,13 +104,6 @@ def links_wanted(topology: Topology) -> Tensor:
     thinned = (counts_N2[noisy_N].mean(0) < _THINNED * counts_N2[~noisy_N].mean(0)).all()
     each = (4 * odds).round().clamp(0, MAX_LINKS_OTHERWISE).long().maximum(thinned)
     return each.where(~isolated_N, LINKS_IF_ISOLATED) * noisy_N
-
-
-def _smoothed(own_NR: Tensor, topology: Topology) -> Tensor:
-    pull_N1, profile_NR = (topology.degree_N / (topology.degree_N + 2))[:, None], own_NR
-    for _ in range(_SMOOTHING_ROUNDS):
-        profile_NR = own_NR.lerp(topology.mean @ profile_NR, pull_N1)
-    return profile_NR
 
 
 def _best_targets(

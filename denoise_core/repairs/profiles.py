@@ -95,3 +95,11 @@ class Profiler(nn.Module):
     def _hash(self, x_NF: Tensor) -> Tensor:
         """In whole numbers, which wrap around alike on every device."""
         return in_blocks(lambda rows: (rows.view(torch.int32) * self.salt_F).sum(1), x_NF, x_NF.shape[1])
+
+
+def smoothed(own_NR: Tensor, topology: Topology, rounds: int) -> Tensor:
+    """Draw each row towards its neighbours' mean, the more the more neighbours it has."""
+    pull_N1, smooth_NR = (topology.degree_N / (topology.degree_N + 2))[:, None], own_NR
+    for _ in range(rounds):
+        smooth_NR = own_NR.lerp(topology.mean @ smooth_NR, pull_N1)
+    return smooth_NR

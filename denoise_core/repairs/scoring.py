@@ -65,7 +65,7 @@ def rank_links(
     belief_NC: Tensor, topic_NK: Tensor, topology: Topology, generator: torch.Generator
 ) -> Ranking:
     """Score the `suspects`, given class probabilities and unit feature vectors that owe nothing to them."""
-    source_E, target_E = topology.edges_2E[:, suspects(topology)]
+    source_E, target_E = topology.only(suspects(topology)).edges_2E
     tier_N, degree_N = topology.tier_N.long(), topology.degree_N
     band_E = torch.bucketize(degree_N[target_E] - 1, degree_N.new_tensor(_DEGREE_BOUNDS), right=True)
     stratum_E = (band_E * (TEST + 1) + tier_N[source_E]) * (TEST + 1) + tier_N[target_E]
